@@ -1,0 +1,1 @@
+"""Runs the pipeline from a target to a report."""

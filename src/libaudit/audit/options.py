@@ -1,0 +1,46 @@
+"""What the user can say about an audit, checked once."""
+
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from libaudit.errors import UsageError
+from libaudit.platforms import Assumptions
+from libaudit.wording import numbers_in
+
+Progress = Callable[[str], None]
+# These describe the machine that libaudit runs on, and mean nothing inside another root.
+_HOST_ONLY = ("LD_", "DYLD_", "PYTHON", "HOME", "PATH", "VIRTUAL_ENV", "CONDA_PREFIX", "GLIBC_TUNABLES")
+
+
+@dataclass(frozen=True)
+class Options:
+    imports: Sequence[str] = ()
+    overrides: Mapping[str, str | None] = field(default_factory=dict)
+    """Variables that differ from libaudit's own. None unsets one."""
+    root: str | None = None
+    assumptions: Assumptions = field(default_factory=Assumptions)
+    progress: Progress = lambda step: None
+
+    def variables(self) -> dict[str, str]:
+        inherited = {k: v for k, v in os.environ.items() if not (self.root and k.startswith(_HOST_ONLY))}
+        return changed(inherited, self.overrides)
+
+
+def changed(variables: Mapping[str, str], changes: Mapping[str, str | None]) -> dict[str, str]:
+    return {name: value for name, value in {**variables, **changes}.items() if value is not None}
+
+
+def parse_assumptions(glibc: str | None, cuda_driver: str | None, cuda_arch: str | None) -> Assumptions:
+    def checked(text: str | None, pattern: str, what: str, example: str) -> tuple[int, ...] | None:
+        if text is not None and not re.fullmatch(pattern, text.strip(), re.IGNORECASE):
+            raise UsageError(f"{text!r} is no {what}; write it like {example}")
+        return None if text is None else numbers_in(text)
+
+    gpu = checked(cuda_arch, r"(sm_?|compute_)?\d{2,3}[af]?|\d{1,2}\.\d", "GPU architecture", "sm_86")
+    return Assumptions(
+        glibc=checked(glibc, r"2\.\d{1,2}", "glibc release", "2.28"),
+        cuda_driver=checked(cuda_driver, r"\d{3}(\.\d+){0,2}", "NVIDIA driver version", "535.104.05"),
+        cuda_arch=int("".join(map(str, gpu))) if gpu else None,
+    )

@@ -1,0 +1,1 @@
+"""Reads binaries into format-neutral records."""

@@ -1,0 +1,73 @@
+"""Which GPUs a file has code for, from the headers of its CUDA fat binaries (C12, C13)."""
+
+import struct
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from libaudit.binaries.records import BadBinary, Binary
+from libaudit.binaries.view import FileView, viewing
+
+_MAGIC = struct.pack("<IHH", 0xBA55ED50, 1, 16)
+_ENTRY = struct.Struct("<H2xIQ12xI8xQ")
+_PTX, _SASS = 1, 2
+_ONE_ARCHITECTURE, _ONE_FAMILY = 0x100000, 0x200000
+_BLOCK = 2**20
+
+
+class GpuCode(NamedTuple):
+    is_ptx: bool
+    architecture: int
+    reach: Literal["", "a", "f"]
+
+    def runs_on(self, gpu: int) -> bool:  # C14
+        if self.reach == "a":
+            return gpu == self.architecture
+        same_family = gpu // 10 == self.architecture // 10
+        return gpu >= self.architecture and (same_family or (self.is_ptx and not self.reach))
+
+    def __str__(self) -> str:
+        return f"{'compute' if self.is_ptx else 'sm'}_{self.architecture}{self.reach}"
+
+
+class _Unexpected(Exception):
+    pass
+
+
+def gpu_code(binary: Binary, gpu: int) -> set[GpuCode]:
+    """Stops at the first entry that suits the GPU. Empty when there is none, or the format is strange."""
+    found: set[GpuCode] = set()
+    try:
+        with viewing(binary.path) as view:
+            for offset, size in binary.gpu_code_ranges():
+                for code in _containers(view, offset, min(offset + size, view.size)):
+                    found.add(code)
+                    if code.runs_on(gpu):
+                        return found
+    except (BadBinary, _Unexpected):
+        return set()
+    return found
+
+
+def _containers(view: FileView, position: int, end: int) -> Iterator[GpuCode]:
+    while position + 16 <= end:
+        header = view.read(position, 16, "fat binary")
+        if not header.startswith(_MAGIC):
+            skip = view.read_some(position, _BLOCK + len(_MAGIC)).find(_MAGIC)
+            position += skip if skip > 0 else _BLOCK
+            continue
+        entry, position = position + 16, position + 16 + int.from_bytes(header[8:], "little")
+        if position > end:
+            raise _Unexpected
+        while entry < position:
+            kind, header_size, size, architecture, flags = _ENTRY.unpack(
+                view.read(entry, _ENTRY.size, "fat binary")
+            )
+            if header_size < _ENTRY.size or not 0 < architecture < 1000:
+                raise _Unexpected
+            if kind in (_PTX, _SASS):
+                yield GpuCode(
+                    kind == _PTX,
+                    architecture,
+                    "a" if flags & _ONE_ARCHITECTURE else "f" if flags & _ONE_FAMILY else "",
+                )
+            entry += header_size + size

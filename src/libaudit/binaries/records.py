@@ -1,0 +1,87 @@
+"""What every binary format has in common. Each format's reader subclasses `Binary`."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from enum import Enum
+from functools import cached_property
+from typing import ClassVar
+
+from libaudit.platforms import Platform
+
+
+class BadBinary(Exception):
+    """The file cannot be read as a binary. The message says why."""
+
+    def __init__(self, reason: str, *, refused: bool = False) -> None:
+        super().__init__(reason)
+        self.refused = refused
+        """The real loader is known to fail on it too."""
+
+
+class Link(Enum):
+    NORMAL = "normal"
+    WEAK = "weak"
+    DELAYED = "delayed"
+    REEXPORT = "re-export"
+    FILTER = "filter"
+    AUXILIARY = "auxiliary"
+
+
+@dataclass(frozen=True)
+class Need:
+    name: str
+    link: Link = Link.NORMAL
+
+
+@dataclass(frozen=True)
+class Symbols:
+    """Names as C spells them, so without Mach-O's leading underscore."""
+
+    defined: frozenset[str] = frozenset()
+    undefined: frozenset[str] = frozenset()
+    vague: frozenset[str] = frozenset()
+    """Weak and unique definitions, which many files are expected to share."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Binary(ABC):
+    format: ClassVar[str]
+
+    path: str
+    """Real, with no links in it."""
+    identity: tuple[int, int]
+    """Device and inode."""
+    size: int
+    platform: Platform
+    soname: str | None
+    needs: tuple[Need, ...]
+    versions: frozenset[str] = frozenset()
+    """The symbol versions that it defines."""
+    on_damage: Callable[[str, str], None] = field(repr=False)
+    """Told the path and the reason when a part that is read later proves unreadable."""
+
+    @cached_property
+    def name(self) -> str:
+        return os.path.basename(self.path)
+
+    @property
+    @abstractmethod
+    def symbols(self) -> Symbols:
+        """Read on first use."""
+
+    @abstractmethod
+    def text_ranges(self) -> Iterable[tuple[int, int]]:
+        """Offset and size of the parts that hold string constants."""
+
+    def gpu_code_ranges(self) -> Iterable[tuple[int, int]]:
+        """Offset and size of the parts that may hold CUDA fat binaries."""
+        return ()
+
+    def text_at(self, symbol: str) -> str | None:
+        """The string that an exported character array holds, where the format's reader can tell."""
+        return None
+
+    def defines(self, *names: str) -> bool:
+        return self.symbols.defined.issuperset(names)

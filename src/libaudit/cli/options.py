@@ -1,0 +1,88 @@
+"""The options that several commands share."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from libaudit.errors import UsageError
+from libaudit.results import Report, Severity
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+class Threshold(StrEnum):
+    ERROR = "error"
+    WARNING = "warning"
+    NOTE = "note"
+    NEVER = "never"
+
+    def status_of(self, report: Report) -> int:
+        return int(self is not Threshold.NEVER and report.fails(Severity(self.value)))
+
+
+class Colour(StrEnum):
+    AUTO = "auto"
+    ALWAYS = "always"
+    NEVER = "never"
+
+
+TARGET_HELP = (
+    "A venv, conda prefix, interpreter, folder of packages or library. "
+    "Default: $VIRTUAL_ENV, $CONDA_PREFIX, ./.venv, then the python on PATH."
+)
+Imports = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--import",
+        metavar="A,B",
+        help="Audit only the process that imports these modules or libraries, in this order.",
+    ),
+]
+Variables = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--env",
+        metavar="NAME=VALUE",
+        help="Set a variable for the audited process; NAME= unsets it. Repeatable.",
+    ),
+]
+Root = Annotated[
+    str | None, typer.Option("--root", metavar="DIR", help="Take the system's libraries from this folder.")
+]
+Glibc = Annotated[
+    str | None,
+    typer.Option("--glibc", metavar="VERSION", help="Audit for a machine with this glibc, such as 2.28."),
+]
+CudaDriver = Annotated[
+    str | None,
+    typer.Option("--cuda-driver", metavar="VERSION", help="Audit for this NVIDIA driver, such as 535.104."),
+]
+CudaArch = Annotated[
+    str | None, typer.Option("--cuda-arch", metavar="sm_XX", help="Audit for this GPU, such as sm_86.")
+]
+OutputFormat = Annotated[Format, typer.Option("--format", case_sensitive=False, help="The report's format.")]
+Output = Annotated[
+    str | None, typer.Option("--output", "-o", metavar="FILE", help="Write the report to this file.")
+]
+FailOn = Annotated[
+    Threshold,
+    typer.Option(
+        "--fail-on", case_sensitive=False, help="Exit with 1 on a finding of this severity or worse."
+    ),
+]
+Colouring = Annotated[Colour, typer.Option("--color", case_sensitive=False, help="When to use colour.")]
+
+
+def parse_variables(settings: Sequence[str] | None) -> dict[str, str | None]:
+    variables = {}
+    for setting in settings or ():
+        name, equals, value = setting.partition("=")
+        if not equals or not name.isidentifier():
+            raise UsageError(f"--env takes NAME=VALUE, not {setting!r}")
+        variables[name] = value or None
+    return variables

@@ -1,0 +1,1 @@
+"""Finds the interpreter, its import path, the installed packages and who owns each file."""

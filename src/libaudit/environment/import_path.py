@@ -1,0 +1,124 @@
+"""Builds `sys.path` as `site` would, without running a line of any `.pth` file (P8 to P13)."""
+
+import ast
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from libaudit.environment.interpreter import Interpreter
+from libaudit.filesystem import FileSystem
+
+# setuptools' finder and scikit-build-core's, which both keep their paths in literals.
+_READABLE_HOOK = re.compile(r"\b(__editable___\w+_finder|_\w+_editable|_editable_impl_\w+)\b")
+_EDITABLE_HOOK = re.compile(r"editable", re.IGNORECASE)
+
+
+@dataclass
+class ImportPath:
+    folders: list[str] = field(default_factory=list)
+    """`sys.path`, as real paths."""
+    sites: list[str] = field(default_factory=list)
+    """The folders that packages are installed in."""
+    mapped: dict[str, str] = field(default_factory=dict)
+    """Module name to file or folder, from editable installs."""
+    origins: dict[str, str] = field(default_factory=dict)
+    """For each folder and mapped path that a `.pth` file added, that file."""
+    unfollowed_hooks: list[str] = field(default_factory=list)
+
+    def add(self, files: FileSystem, folder: str) -> str | None:
+        real = files.real(folder)
+        if real is None or real in self.folders or not files.is_folder(real):
+            return None
+        self.folders.append(real)
+        return real
+
+    def add_site(self, files: FileSystem, folder: str) -> None:
+        self.add(files, folder)
+        site = files.real(folder)
+        if site is None or site in self.sites or not files.is_folder(site):
+            return
+        self.sites.append(site)
+        for name in files.entries(site):
+            if name.lower().endswith(".pth") and not name.startswith("."):
+                self._read_pth(files, site, os.path.join(site, name))
+
+    def _read_pth(self, files: FileSystem, site: str, pth: str) -> None:
+        for line in (files.read_text(pth) or "").splitlines():
+            if line.startswith(("import ", "import\t")):
+                self._read_hook(files, site, pth, line)
+            elif line.strip() and not line.startswith("#"):
+                added = self.add(files, os.path.join(site, files.locate(line.rstrip())))
+                if added:
+                    self.origins[added] = pth
+
+    def _read_hook(self, files: FileSystem, site: str, pth: str, line: str) -> None:
+        hook = _READABLE_HOOK.search(line)
+        source = files.read_text(os.path.join(site, hook[1] + ".py")) if hook else None
+        mapping = _literal_mappings(source or "")
+        for module, place in mapping.items():
+            path = os.path.join(site, files.locate(place))
+            self.mapped[module] = os.path.dirname(path) if path.endswith("__init__.py") else path
+            self.origins[self.mapped[module]] = pth
+        if not mapping and _EDITABLE_HOOK.search(line):
+            self.unfollowed_hooks.append(pth)
+
+
+def _literal_mappings(source: str) -> dict[str, str]:
+    """Every dictionary of module names and paths that the hook's top level spells out."""
+    try:
+        tree = ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return {}
+    statements = (node for node in tree.body if isinstance(node, ast.Assign | ast.AnnAssign | ast.Expr))
+    return {
+        key.value: value.value
+        for statement in statements
+        for node in ast.walk(statement)
+        if isinstance(node, ast.Dict)
+        for key, value in zip(node.keys, node.values, strict=True)
+        if isinstance(key, ast.Constant) and isinstance(key.value, str)
+        if isinstance(value, ast.Constant) and isinstance(value.value, str)
+    }
+
+
+def import_path_of(
+    files: FileSystem, interpreter: Interpreter, system_sites: bool, variables: Mapping[str, str]
+) -> ImportPath:
+    path = ImportPath()
+    for folder in filter(None, variables.get("PYTHONPATH", "").split(os.pathsep)):
+        path.add(files, files.locate(folder))
+    for folder in interpreter.standard_library:
+        path.add(files, folder)
+    is_venv = interpreter.prefix != interpreter.base_prefix
+    sites = list(_site_folders(interpreter.prefix, interpreter)) if is_venv else []
+    if system_sites:
+        user_base = user_base_of(files, variables)
+        if user_base:
+            sites.append(os.path.join(user_base, "lib", interpreter.folder_name, "site-packages"))
+        sites += _site_folders(interpreter.base_prefix, interpreter)
+    for folder in sites:
+        path.add_site(files, folder)
+    return path
+
+
+def user_base_of(files: FileSystem, variables: Mapping[str, str]) -> str | None:
+    if variables.get("PYTHONNOUSERSITE"):
+        return None
+    home = variables.get("HOME")
+    base = variables.get("PYTHONUSERBASE") or (home and os.path.join(home, ".local"))
+    return files.locate(base) if base else None
+
+
+def _site_folders(prefix: str | None, interpreter: Interpreter) -> Iterable[str]:
+    name = interpreter.folder_name
+    layouts: tuple[str, ...] = (
+        f"lib64/{name}/site-packages",
+        f"lib/{name}/site-packages",
+        f"local/lib/{name}/dist-packages",  # Debian (P9)
+        "lib/python3/dist-packages",
+        f"lib/{name}/dist-packages",
+    )
+    if prefix and os.path.basename(prefix) == "usr":  # Fedora's pip installs under /usr/local
+        layouts = (f"local/lib64/{name}/site-packages", *layouts)
+    return [os.path.join(prefix, layout) for layout in layouts] if prefix else []

@@ -1,0 +1,140 @@
+"""An environment: everything that is known about the target before anything is simulated."""
+
+import os
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+from libaudit.binaries.records import Binary
+from libaudit.binaries.store import BinaryStore
+from libaudit.environment.distributions import Distribution
+from libaudit.environment.import_path import ImportPath
+from libaudit.environment.interpreter import Interpreter
+from libaudit.environment.inventory import NativeFile, is_library_name
+from libaudit.environment.modules import Module, ModuleFinder
+from libaudit.environment.ownership import Ownership
+from libaudit.filesystem import FileSystem, is_within
+from libaudit.platforms import Platform
+from libaudit.results import Library
+
+Kind = Literal["venv", "conda", "interpreter", "folder", "library"]
+
+
+@dataclass(eq=False)
+class Environment:
+    path: str
+    kind: Kind
+    store: BinaryStore
+    platform: Platform
+    has_system: bool
+    """Whether the system libraries that it will run with can be seen from here."""
+    interpreter: Interpreter
+    import_path: ImportPath
+    distributions: Sequence[Distribution]
+    native_files: Sequence[NativeFile]
+    installer: Literal["pip", "uv", "conda"] = "pip"
+    limits: list[str] = field(default_factory=list)
+
+    @property
+    def files(self) -> FileSystem:
+        return self.store.files
+
+    @cached_property
+    def finder(self) -> ModuleFinder:
+        return ModuleFinder(self.files, self.import_path, self.interpreter, self.platform)
+
+    @cached_property
+    def ownership(self) -> Ownership:
+        return Ownership(self.distributions, self.import_path, self.interpreter)
+
+    @cached_property
+    def _by_key(self) -> Mapping[str, Distribution]:
+        return {distribution.key: distribution for distribution in reversed(self.distributions)}
+
+    def distribution(self, key: str) -> Distribution | None:
+        return self._by_key.get(key)
+
+    @cached_property
+    def required_keys(self) -> frozenset[str]:
+        """The distributions that some other one may need."""
+        return frozenset(key for distribution in self.distributions for key in distribution.required_names())
+
+    def owner(self, path: str) -> Distribution:
+        """By the real file, or else by the link: some installers link files in from a store."""
+        real = self.files.real(path) or path
+        owner = self.ownership.owner(real)
+        return self.ownership.owner(self._links.get(real, path)) if owner.kind == "system" else owner
+
+    @cached_property
+    def _links(self) -> Mapping[str, str]:
+        return {self.files.real(file.path) or file.path: file.path for file in self.native_files}
+
+    @cached_property
+    def files_by_owner(self) -> Mapping[Distribution, Sequence[NativeFile]]:
+        table = defaultdict(list)
+        for file in self.native_files:
+            table[self.owner(file.path)].append(file)
+        return dict(table)
+
+    def files_of(self, distribution: Distribution) -> list[str]:
+        return [file.path for file in self.files_by_owner.get(distribution, ())]
+
+    def library(self, path: str) -> Library:
+        owner = self.owner(path)
+        return Library(self.files.real(path) or path, owner.name, owner.version)
+
+    def short_name(self, path: str) -> str:
+        """Relative to the import path where it lies on it, or else the file's name."""
+        folder = max((f for f in self.import_path.folders if is_within(path, f)), key=len, default=None)
+        return path[len(folder) + 1 :].replace(os.sep, "/") if folder else os.path.basename(path)
+
+    def extension_at(self, file: NativeFile) -> Module | None:
+        """The module that this file is, if an import can reach it (P3)."""
+        stem = self.finder.extension_name(os.path.basename(file.path))
+        parts = file.package if stem == "__init__" else (*file.package, stem or "")
+        if not parts or not all(parts) or any("." in part for part in parts):
+            return None
+        module = self.finder.find(".".join(parts))
+        if module is None or module.path != file.path:
+            return None
+        if module.kind == "foreign":
+            return module
+        binary = self.store.get(file.path)
+        entry_points = (f"PyInit_{parts[-1]}", f"PyModExport_{parts[-1]}")
+        if binary is None:
+            return (
+                None if file.path.endswith(f"{os.sep}{stem}.so") and parts[-1].startswith("lib") else module
+            )
+        return module if any(map(binary.defines, entry_points)) else None
+
+    @cached_property
+    def _by_file_name(self) -> Mapping[str, list[str]]:
+        paths = [file.path for file in self.native_files]
+        if self.kind in ("venv", "conda") and self.interpreter.prefix:
+            lib = os.path.join(self.interpreter.prefix, "lib")
+            paths += (os.path.join(lib, name) for name in self.files.entries(lib) if is_library_name(name))
+        table = defaultdict(list)
+        for path in paths:
+            table[os.path.basename(path)].append(path)
+        return table
+
+    @property
+    def library_names(self) -> Sequence[str]:
+        return list(self._by_file_name)
+
+    def paths_named(self, name: str) -> Sequence[str]:
+        return self._by_file_name.get(name, ())
+
+    def copies_of(self, name: str) -> list[Binary]:
+        """The environment's own files of this name, for its platform, whether or not a search finds them."""
+        found = (self.store.examine(path) for path in self.paths_named(name))
+        return list(dict.fromkeys(b for b in found if isinstance(b, Binary) and self.suits(b)))
+
+    def suits(self, binary: Binary) -> bool:
+        theirs, ours = binary.platform, self.platform
+        return (theirs.system, theirs.machine) == (ours.system, ours.machine) and theirs.libc in (
+            None,
+            ours.libc,
+        )

@@ -1,0 +1,1 @@
+"""Works out what importing a module loads, from its source, without running it."""

@@ -1,0 +1,66 @@
+"""What a module does to the process while it is imported."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from libaudit.environment.modules import Module
+
+RTLD_LAZY, RTLD_NOW, RTLD_NOLOAD, RTLD_DEEPBIND, RTLD_GLOBAL = 0x1, 0x2, 0x4, 0x8, 0x100
+INHERITED_MODE = 1 << 30
+"""Stands for the flags that were in force when the module's import began."""
+
+
+class Import(NamedTuple):
+    module: Module
+    sure: bool = True
+    """False under a condition that could not be decided."""
+    in_try: bool = False
+
+
+class Open(NamedTuple):
+    """`ctypes.CDLL`. The request is None when its path could not be worked out."""
+
+    request: str | None
+    mode: int = RTLD_NOW
+    sure: bool = True
+
+
+class SetMode(NamedTuple):
+    """`sys.setdlopenflags`."""
+
+    mode: int
+
+
+class SetVariable(NamedTuple):
+    name: str
+    value: str
+    only_if_unset: bool = False
+
+
+class AddSearchFolder(NamedTuple):
+    """`os.add_dll_directory`."""
+
+    folder: str
+
+
+class Choose(NamedTuple):
+    """A load that depends on the process so far; `simulation.choosers` has one function for each name."""
+
+    chooser: str
+
+
+Event = Import | Open | SetMode | SetVariable | AddSearchFolder | Choose
+
+Failures = frozenset[tuple[int, str]]
+"""The position of each event that failed, with the name of its exception."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One straight run through a module: every event succeeds except the ones said to fail."""
+
+    events: tuple[Event, ...] = ()
+    raises: str | None = None
+    """The exception that leaves the module because of those failures."""
+    opens_by_hand: bool = False
+    """Its source can open libraries, perhaps in ways that were not followed."""

@@ -1,0 +1,60 @@
+"""The table of what well-known packages load in ways that their source does not show."""
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal
+
+
+@dataclass(frozen=True)
+class KnownStep:
+    """One of `module`, `library` and `chooser` is set."""
+
+    module: str | None = None
+    library: str | None = None
+    """A file pattern, relative to the folder of the module or library that the entry is about."""
+    chooser: str | None = None
+    mode: Literal["local", "global"] = "local"
+    only_with: str | None = None
+    """A file that must exist, relative to the same folder."""
+    sure: bool = True
+
+
+@dataclass(frozen=True)
+class KnownModule:
+    before: tuple[KnownStep, ...] = ()
+    after: tuple[KnownStep, ...] = ()
+    has_no_file: bool = False
+    """An import hook supplies it, so the finder will not."""
+
+
+@dataclass(frozen=True)
+class KnownLibrary:
+    defines: str
+    at_first_call: tuple[KnownStep, ...]
+
+
+@dataclass(frozen=True)
+class Table:
+    modules: Mapping[str, KnownModule]
+    libraries: tuple[KnownLibrary, ...]
+    openers: frozenset[str]
+
+
+@cache
+def table() -> Table:
+    data = tomllib.loads(Path(__file__).with_name("known_packages.toml").read_text("utf-8"))
+
+    def with_steps(entry: dict[str, Any]) -> dict[str, Any]:
+        return {
+            key: tuple(KnownStep(**step) for step in value) if isinstance(value, list) else value
+            for key, value in entry.items()
+        }
+
+    return Table(
+        modules={name: KnownModule(**with_steps(entry)) for name, entry in data["module"].items()},
+        libraries=tuple(KnownLibrary(**with_steps(entry)) for entry in data["library"]),
+        openers=frozenset(data["openers"]),
+    )

@@ -1,0 +1,113 @@
+"""Turns a module into its plan, once, from its source and from the table of known packages."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+
+from libaudit.binaries.contents import find_all_text
+from libaudit.binaries.records import Binary
+from libaudit.environment.model import Environment
+from libaudit.environment.modules import Module
+from libaudit.imports import known
+from libaudit.imports.evaluator import Evaluator, ModuleNames
+from libaudit.imports.events import RTLD_GLOBAL, RTLD_NOW, Choose, Event, Failures, Import, Open, Plan
+from libaudit.imports.source import Source
+from libaudit.imports.trace import Trace
+from libaudit.imports.values import Raised
+
+_NO_FAILURES: Failures = frozenset()
+_LARGEST_SEARCHED_EXTENSION = 2**23
+
+
+class Planner:
+    def __init__(self, environment: Environment, variables: Mapping[str, str]) -> None:
+        self._environment = environment
+        self._variables = variables
+        self._plans: dict[tuple[Module, Failures], Plan] = {}
+        self._names: dict[Module, ModuleNames] = {}
+        self._hooked: dict[str, Module] = {}
+        self.unfollowed: set[str] = set()
+        """The source files in which some statement that could load something was not understood."""
+
+    def find(self, name: str) -> Module | None:
+        """Like the finder, but with the modules that a known import hook supplies."""
+        return self._environment.finder.find(name) or self._find_hooked(name)
+
+    def _find_hooked(self, name: str) -> Module | None:
+        entry = known.table().modules.get(name)
+        parent = (
+            self._environment.finder.find(name.rpartition(".")[0]) if entry and entry.has_no_file else None
+        )
+        return parent and self._hooked.setdefault(name, Module(name, "namespace", parent.path, parent))
+
+    def plan(self, module: Module, failures: Failures = _NO_FAILURES) -> Plan:
+        plan = self._plans.get((module, failures))
+        if plan is None:
+            plan = self._plans[module, failures] = self._make(module, failures)
+        return plan
+
+    def source_text(self, module: Module) -> str:
+        names = self._names_of(module)
+        return "\n".join(names.source.statements) if names else ""
+
+    def _make(self, module: Module, failures: Failures) -> Plan:
+        trace = Trace(self._environment, self._variables, dict(failures), self._find_hooked)
+        entry = known.table().modules.get(module.name, known.KnownModule())
+        names = raises = None
+        try:
+            self._emit_known(trace, entry.before, module)
+            if module.kind == "source":
+                names = self._fresh_names(module)
+                if not failures:
+                    self._names[module] = names
+                raises = Evaluator(trace, names, self._names_of).run_module()
+                self.unfollowed |= {module.path} if names.unparsed else set()
+            if raises is None:
+                self._emit_known(trace, entry.after, module)
+        except Raised as raised:
+            raises = raised.kind
+        return Plan(tuple(trace.events), raises, bool(names and names.opens_by_hand))
+
+    def _fresh_names(self, module: Module) -> ModuleNames:
+        known_names = self._names.get(module)
+        source = (
+            known_names.source
+            if known_names
+            else Source(self._environment.files.read_text(module.path) or "")
+        )
+        if source.opens_by_hand and self._environment.owner(module.path).kind == "stdlib":
+            source.opens_by_hand = False  # ctypes itself
+        return ModuleNames(module, source, source.opens_by_hand)
+
+    def _names_of(self, module: Module) -> ModuleNames | None:
+        if module.kind == "source" and module not in self._names:
+            self.plan(module)
+        return self._names.get(module)
+
+    def _emit_known(self, trace: Trace, steps: Iterable[known.KnownStep], module: Module) -> None:
+        for event in self.known_events(steps, os.path.dirname(module.path)):
+            trace.emit(event)
+
+    def known_events(self, steps: Iterable[known.KnownStep], folder: str) -> Iterator[Event]:
+        files = self._environment.files
+        for step in steps:
+            if step.only_with and not files.is_file(os.path.join(folder, step.only_with)):
+                continue
+            if step.chooser:
+                yield Choose(step.chooser)
+            if step.module and (module := self.find(step.module)):
+                yield Import(module, step.sure)
+            if step.library:
+                mode = RTLD_NOW | (RTLD_GLOBAL if step.mode == "global" else 0)
+                paths = files.matching(os.path.join(folder, step.library))
+                yield from (Open(path, mode, step.sure) for path in paths)
+
+    def imports_of_extension(self, module: Module) -> list[Module]:
+        """A guess, from the dotted names in its text: Cython modules import their neighbours."""
+        binary = self._environment.store.examine(module.path)
+        if not isinstance(binary, Binary) or binary.size > _LARGEST_SEARCHED_EXTENSION or not module.parent:
+            return []
+        top = re.escape(module.lineage[0].name).encode()
+        names = find_all_text(binary, top + rb"(?:\.\w+)+(?=\0)")
+        found = (self._environment.finder.find(name) for name in names)
+        return [other for other in found if other and other is not module]

@@ -1,0 +1,124 @@
+"""Cuts a module into its top-level statements, so that only the few that matter are parsed."""
+
+import ast
+import re
+import warnings
+from functools import cached_property
+from typing import NamedTuple
+
+_STATEMENT_START = re.compile(r"\n(?=[A-Za-z_@])(?!(?:else|elif|except|finally)\b)")
+_WHOLE_TOKENS = re.compile(r"""(?:[^'"#]|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")*+""")
+_DEFINITION = re.compile(r"(?:def|class)\s+(\w+)")
+_PLAIN_IMPORT = re.compile(r"(?:from\s+(\.*)\s*([\w.]*)\s+)?import\b([\w\s.,()*\\]+)")
+_COMMENT = re.compile(r"#.*")
+_LOADER_WORDS = ("DLL(", "dlopen(", "dlopenflags(", "LoadLibrary(", "load_library(", "add_dll_directory(")
+_MATTERS = re.compile(r"import|environ|sys\.path|(?:oad|dll|DLL|_lib)\w*\(")
+_BARE_CALL = re.compile(r"[\w.]+\(")
+DEFINITION_STARTS = ("def ", "class ", "@", "async ")
+_MAX_JOINED = 2000
+
+
+class ImportStatement(NamedTuple):
+    origin: str | None
+    """What follows `from`, without its dots; None for a plain `import`."""
+    level: int
+    names: list[tuple[str, str | None]]
+    """Each name with its alias."""
+
+
+class Source:
+    def __init__(self, text: str) -> None:
+        text = _without_long_strings(text)
+        self.statements = _STATEMENT_START.split("\n" + text)
+        self.opens_by_hand = any(word in text for word in _LOADER_WORDS)
+        self._trees: dict[int, list[ast.stmt] | None] = {}
+
+    def matters(self, index: int) -> bool:
+        """Whether the statement could load something, as far as its text shows."""
+        text = self.statements[index]
+        if text.startswith(DEFINITION_STARTS):
+            return False
+        return "(" in text if self.opens_by_hand and "import" not in text else may_load(text)
+
+    @cached_property
+    def definitions(self) -> dict[str, int]:
+        matches = enumerate(map(_DEFINITION.match, self.statements))
+        return {match[1]: index for index, match in matches if match}
+
+    def plain_import(self, index: int) -> ImportStatement | None:
+        """Most statements that matter are one import, which needs no parser."""
+        text = self.statements[index]
+        if not text.startswith(("from ", "import ")):
+            return None
+        match = _PLAIN_IMPORT.fullmatch(_COMMENT.sub("", text) if "#" in text else text)
+        if match is None:
+            return None
+        items = (item.split() for item in match[3].replace("\\", " ").strip().strip("()").split(","))
+        names = [(words[0], words[2] if len(words) == 3 else None) for words in items if words]
+        return ImportStatement(match[2], len(match[1] or ""), names)
+
+    def tree(self, index: int) -> list[ast.stmt] | None:
+        """The parsed statement, with its decorators; None when it does not parse."""
+        if index not in self._trees:
+            first = index
+            while first and self.statements[first - 1].startswith("@"):
+                first -= 1
+            text = "\n".join(self.statements[first : index + 1])
+            self._trees[index] = _parse(text) or self._joined(text, index)
+        return self._trees[index]
+
+    def _joined(self, text: str, index: int) -> list[ast.stmt] | None:
+        """A bracket or a backslash can carry a statement on to a line that is not indented."""
+        depth = _bracket_depth(text)
+        for last in range(index + 1, min(len(self.statements), index + _MAX_JOINED)):
+            if depth <= 0 and not text.endswith("\\"):
+                break
+            text += "\n" + self.statements[last]
+            depth += _bracket_depth(self.statements[last])
+            self._trees[last] = []
+        return _parse(text)
+
+
+def may_load(text: str) -> bool:
+    return bool(_BARE_CALL.match(text) or _MATTERS.search(text))
+
+
+def _bracket_depth(text: str) -> int:
+    return sum(map(text.count, "([{")) - sum(map(text.count, ")]}"))
+
+
+def _parse(text: str) -> list[ast.stmt] | None:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(text).body
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
+
+
+def _without_long_strings(text: str) -> str:
+    """Docstrings often hold lines that look like imports."""
+    kept = []
+    done = 0
+    double, single = text.find('"""'), text.find("'''")
+    while double >= 0 or single >= 0:
+        start = double if single < 0 or 0 <= double < single else single
+        after = start + 3
+        before = text[max(done, text.rfind("\n", done, start) + 1) : start]
+        if before.isspace() or _WHOLE_TOKENS.fullmatch(before):
+            end = _closing_quote(text, text[start:after], after)
+            kept.append(text[done:start])
+            done = after = end + 3
+        if 0 <= double < after:
+            double = text.find('"""', after)
+        if 0 <= single < after:
+            single = text.find("'''", after)
+    return '""'.join([*kept, text[done:]])
+
+
+def _closing_quote(text: str, quote: str, start: int) -> int:
+    while (end := text.find(quote, start)) >= 0:
+        body = text[max(start, end - 8) : end]
+        if (len(body) - len(body.rstrip("\\"))) % 2 == 0:
+            return end
+        start = end + 1
+    return len(text)

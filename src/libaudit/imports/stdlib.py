@@ -1,0 +1,288 @@
+"""What the standard library's constants and functions give on the target."""
+
+import os
+from collections.abc import Callable
+from pathlib import PurePath
+
+from libaudit.environment.modules import Module
+from libaudit.imports import events
+from libaudit.imports.trace import Trace
+from libaudit.imports.values import (
+    UNKNOWN,
+    UNSET,
+    Instance,
+    Raised,
+    Ref,
+    Value,
+    is_known,
+    items_of,
+    path_text,
+)
+
+Model = Callable[..., Value]
+_MODELS: dict[str, Model] = {}
+_RUNTIME_VARIABLES = ("KMP_", "MKL_", "OMP_", "GOMP_", "QT_", "MPI4PY_")
+_SYSTEM_NAMES = {
+    "linux": ("linux", "posix", "Linux"),
+    "macos": ("darwin", "posix", "Darwin"),
+    "windows": ("win32", "nt", "Windows"),
+}
+_MODES = {
+    "RTLD_LAZY": events.RTLD_LAZY,
+    "RTLD_NOW": events.RTLD_NOW,
+    "RTLD_NOLOAD": events.RTLD_NOLOAD,
+    "RTLD_DEEPBIND": events.RTLD_DEEPBIND,
+    "RTLD_GLOBAL": events.RTLD_GLOBAL,
+    "RTLD_LOCAL": 0,
+    "RTLD_NODELETE": 0,
+    "DEFAULT_MODE": 0,
+}
+_FIXED: dict[str, Value] = {
+    "typing.TYPE_CHECKING": False,
+    "os.pardir": "..",
+    "os.path.pardir": "..",
+    "os.curdir": ".",
+    "os.sep": os.sep,
+    "os.path.sep": os.sep,
+    "os.pathsep": os.pathsep,
+    "sys.maxsize": 2**63 - 1,
+    "sys.implementation.name": "cpython",
+    **{f"{module}.{name}": mode for module in ("os", "ctypes") for name, mode in _MODES.items()},
+}
+
+
+def constant(trace: Trace, name: str) -> Value:
+    """The value behind a dotted name, or else a reference to it."""
+    if name in _FIXED:
+        return _FIXED[name]
+    environment = trace.environment
+    interpreter = environment.interpreter
+    sys_platform, os_name, _ = _SYSTEM_NAMES[environment.platform.system]
+    match name:
+        case "sys.platform":
+            return sys_platform
+        case "os.name":
+            return os_name
+        case "sys.version_info" if interpreter.version:
+            return (*interpreter.version, 99)
+        case "sys.prefix" | "sys.exec_prefix":
+            return interpreter.prefix or UNKNOWN
+        case "sys.base_prefix" | "sys.base_exec_prefix":
+            return interpreter.base_prefix or UNKNOWN
+    return Ref(name)
+
+
+def call(trace: Trace, name: str, arguments: list[Value], keywords: dict[str, Value]) -> Value:
+    model = _MODELS.get(name)
+    try:
+        return model(trace, *arguments, **keywords) if model else UNKNOWN
+    except (TypeError, ValueError, OverflowError):  # the call does not fit the model
+        return UNKNOWN
+
+
+def _models(*names: str) -> Callable[[Model], Model]:
+    def register(model: Model) -> Model:
+        _MODELS.update(dict.fromkeys(names, model))
+        return model
+
+    return register
+
+
+def _on_paths(function: Callable[..., Value]) -> Model:
+    def model(trace: Trace, *paths: Value) -> Value:
+        texts = list(map(path_text, paths))
+        return UNKNOWN if None in texts else function(*texts)
+
+    return model
+
+
+def _on_data(function: Callable[..., Value]) -> Model:
+    return lambda trace, *values: function(*values) if all(map(is_known, values)) else UNKNOWN
+
+
+for _name in ("join", "dirname", "basename", "split", "splitext", "normpath", "abspath", "isabs"):
+    _MODELS[f"os.path.{_name}"] = _on_paths(getattr(os.path, _name))
+for _name in ("os.fspath", "os.fsdecode", "os.path.expanduser", "os.path.normcase"):
+    _MODELS[_name] = _on_paths(str)
+for _name in ("Path", "PurePath", "PosixPath"):
+    _MODELS[f"pathlib.{_name}"] = _on_paths(PurePath)
+for _function in (str, int, bool, len, sorted, any, all):
+    _MODELS[f"builtins.{_function.__name__}"] = _on_data(_function)
+_MODELS["builtins.list"] = _MODELS["builtins.set"] = lambda trace, value=(): items_of(value)
+_MODELS["builtins.tuple"] = lambda trace, value=(): tuple(items_of(value))
+_MODELS["builtins.reversed"] = lambda trace, value: items_of(value)[::-1]
+_MODELS["typing.cast"] = lambda trace, kind, value: value
+_MODELS["platform.system"] = lambda trace: _SYSTEM_NAMES[trace.environment.platform.system][2]
+_MODELS["platform.python_implementation"] = lambda trace: "CPython"
+_MODELS["site.getsitepackages"] = lambda trace: list(trace.environment.import_path.sites)
+_MODELS["sys.getdlopenflags"] = lambda trace: trace.mode
+
+
+@_models("platform.machine")
+def _machine(trace: Trace) -> Value:
+    platform = trace.environment.platform
+    spellings = {"windows": {"x86_64": "AMD64", "aarch64": "ARM64"}, "macos": {"aarch64": "arm64"}}
+    return spellings.get(platform.system, {}).get(platform.machine, platform.machine)
+
+
+@_models("sysconfig.get_path")
+def _installation_path(trace: Trace, name: Value) -> Value:
+    sites = trace.environment.import_path.sites
+    return sites[0] if sites and name in ("purelib", "platlib") else UNKNOWN
+
+
+def host_path(trace: Trace, value: Value) -> str | None:
+    """A path that the code computed: from `__file__` it is a host path already, as a literal it is not."""
+    text, files = path_text(value), trace.environment.files
+    if text is None:
+        return None
+    if trace.environment.platform.system == "windows":
+        text = text.replace("\\", os.sep)
+    return text if files.root and text.startswith(files.root + os.sep) else files.locate(text)
+
+
+def _on_files(ask: Callable[[Trace, str], Value]) -> Model:
+    def model(trace: Trace, path: Value, **_: Value) -> Value:
+        located = host_path(trace, path)
+        return UNKNOWN if located is None else ask(trace, located)
+
+    return model
+
+
+def _glob(trace: Trace, pattern: str) -> Value:
+    return (
+        trace.environment.files.matching(pattern)
+        if "**" not in pattern and os.path.isabs(pattern)
+        else UNKNOWN
+    )
+
+
+def _list_folder(trace: Trace, folder: str) -> Value:
+    files = trace.environment.files
+    return list(files.entries(folder)) if files.is_folder(folder) else UNKNOWN
+
+
+_MODELS["os.path.exists"] = _on_files(lambda trace, path: trace.environment.files.real(path) is not None)
+_MODELS["os.path.isfile"] = _on_files(lambda trace, path: trace.environment.files.is_file(path))
+_MODELS["os.path.isdir"] = _on_files(lambda trace, path: trace.environment.files.is_folder(path))
+_MODELS["os.path.realpath"] = _on_files(lambda trace, path: trace.environment.files.real(path) or path)
+_MODELS["os.listdir"] = _on_files(_list_folder)
+_MODELS["glob.glob"] = _MODELS["glob.iglob"] = _on_files(_glob)
+
+
+@_models("os.getenv", "os.environ.get")
+def read_variable(trace: Trace, key: Value, default: Value = None) -> Value:
+    if not isinstance(key, str):
+        return UNKNOWN
+    return trace.set_variables.get(key, trace.variables.get(key, default))
+
+
+@_models("os.putenv")
+def write_variable(trace: Trace, key: Value, value: Value, only_if_unset: bool = False) -> Value:
+    if isinstance(key, str):
+        if not only_if_unset or read_variable(trace, key, UNSET) is UNSET:
+            trace.set_variables[key] = value if trace.sure else UNKNOWN
+        if key.startswith(_RUNTIME_VARIABLES) and isinstance(value, str) and trace.sure:
+            trace.emit(events.SetVariable(key, value, only_if_unset))
+    return read_variable(trace, key)
+
+
+_MODELS["os.environ.setdefault"] = lambda trace, key, value: write_variable(trace, key, value, True)
+
+
+@_models("sys.setdlopenflags")
+def _set_mode(trace: Trace, mode: Value) -> None:
+    if isinstance(mode, int):
+        trace.mode = mode
+        trace.emit(events.SetMode(mode))
+    else:
+        trace.mode = events.INHERITED_MODE
+        trace.emit(events.SetMode(trace.mode))
+        trace.emit(events.Open(None, sure=False))
+
+
+@_models("os.add_dll_directory")
+def _add_search_folder(trace: Trace, path: Value) -> Value:
+    folder = host_path(trace, path)
+    trace.emit(events.Open(None, sure=False) if folder is None else events.AddSearchFolder(folder))
+    return Instance()
+
+
+@_models("sys.path.insert")
+def _put_on_import_path(trace: Trace, position: Value, path: Value) -> None:
+    if (folder := host_path(trace, path)) and trace.sure:
+        trace.first_folders.insert(0, folder)
+
+
+@_models(
+    *(f"ctypes.{name}" for name in ("CDLL", "PyDLL", "WinDLL", "OleDLL")),
+    *(f"ctypes.{name}.LoadLibrary" for name in ("cdll", "pydll", "windll")),
+)
+def open_library(trace: Trace, name: Value, mode: Value = 0, *_: Value, **__: Value) -> Value:
+    if name is None or name == "":
+        return Instance()
+    request = host_path(trace, name)
+    known_mode = isinstance(mode, int)
+    flags = (mode if known_mode else 0) | events.RTLD_NOW  # P5
+    absent = request is not None and os.sep in request and not trace.environment.files.is_file(request)
+    if absent and trace.guards:
+        raise Raised("OSError")
+    # A path that leads nowhere may be our misreading, so it never counts as a failure.
+    if absent or request is None or not known_mode:
+        trace.emit(events.Open(None, flags, sure=False))
+    if request is not None and not absent:
+        trace.emit(events.Open(request, flags, trace.sure and known_mode))
+    return Instance()
+
+
+def _named_module(trace: Trace, name: Value, package: Value) -> tuple[str, Module | None] | None:
+    if not isinstance(name, str):
+        return None
+    if not name.startswith("."):
+        return name, None
+    start = trace.environment.finder.find(package) if isinstance(package, str) else None
+    for _ in range(len(name) - len(name.lstrip(".")) - 1):
+        start = start and start.parent
+    return (name.lstrip("."), start) if start else None
+
+
+@_models("importlib.import_module")
+def _import_module(trace: Trace, name: Value, package: Value = None) -> Value:
+    named = _named_module(trace, name, package)
+    return (named and trace.import_name(*named)) or UNKNOWN
+
+
+@_models("builtins.__import__")
+def _dunder_import(trace: Trace, name: Value, *rest: Value, level: Value = 0, **_: Value) -> Value:
+    if isinstance(name, str) and not level and len(rest) < 4:
+        trace.import_name(name)
+    return UNKNOWN
+
+
+@_models("importlib.util.find_spec")
+def _find_spec(trace: Trace, name: Value) -> Value:
+    if not isinstance(name, str) or name.startswith("."):
+        return UNKNOWN
+    module = trace.environment.finder.find(name, trace.first_folders)
+    if module is None:
+        return UNKNOWN if trace.is_built_in(name) else None
+    origin = None if module.kind == "namespace" else module.path
+    return Instance(None, {"origin": origin, "submodule_search_locations": list(module.folders)})
+
+
+@_models("importlib.resources.files")
+def _package_folder(trace: Trace, package: Value) -> Value:
+    module = trace.environment.finder.find(package) if isinstance(package, str) else package
+    return PurePath(module.folders[0]) if isinstance(module, Module) and module.folders else UNKNOWN
+
+
+@_models("builtins.hasattr")
+def _has_attribute(trace: Trace, value: Value, name: Value) -> Value:
+    if not isinstance(value, Ref) or not isinstance(name, str):
+        return UNKNOWN
+    on_windows = trace.environment.platform.system == "windows"
+    if name in ("add_dll_directory", "windll", "WinDLL", "getwindowsversion"):
+        return on_windows
+    if name.startswith("RTLD_") or name.endswith("dlopenflags"):
+        return not on_windows or value.name == "ctypes"
+    return False if name in ("frozen", "_MEIPASS", "pypy_version_info", "gettotalrefcount") else UNKNOWN

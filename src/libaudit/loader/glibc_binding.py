@@ -1,0 +1,79 @@
+"""Which definition each reference gets (G30 to G49), and in what order objects are relocated."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from libaudit.binaries.elf import ElfBinary
+from libaudit.loader.records import Binding, LoadedObject
+
+_NONE = frozenset[str]()
+
+
+@dataclass(frozen=True)
+class Lookup:
+    bindings: tuple[Binding, ...]
+    unresolved: dict[str | None, set[str]]
+    """Strong references that nothing defines, by the version that they ask for."""
+
+
+def look_up(binary: ElfBinary, scope: Sequence[ElfBinary]) -> Lookup:
+    """Whole sets of names at a time, which is what makes a large environment quick."""
+    symbols = binary.symbols
+    bindings = []
+    unresolved = {}
+    for version, wanted in symbols.references.items():
+        remaining = set(wanted)
+        for provider in scope:
+            offered = provider.symbols
+            found = remaining.intersection(offered.default if version is None else offered.defined)  # G49
+            if found and version is not None:  # G46, G47
+                exact = found.intersection(offered.definitions.get(version, _NONE))
+                found = exact | (found.intersection(offered.definitions.get(None, _NONE)) - offered.hidden)
+            if found:
+                bindings.append(Binding(provider, version, frozenset(found)))
+                remaining -= found
+                if not remaining:
+                    break
+        if strong := remaining - symbols.weak_references:  # G38
+            unresolved[version] = strong
+    return Lookup(tuple(bindings), unresolved)
+
+
+def share_unique(bindings: Sequence[Binding], first_bound: dict[str, ElfBinary]) -> tuple[Binding, ...]:
+    """G39: a unique symbol goes to whichever definition was bound first in the process."""
+    shared = []
+    for binding in bindings:
+        assert isinstance(binding.provider, ElfBinary)
+        elsewhere: dict[ElfBinary, set[str]] = {}
+        for name in sorted(binding.symbols & binding.provider.symbols.unique):
+            first = first_bound.setdefault(name, binding.provider)
+            if first is not binding.provider:
+                elsewhere.setdefault(first, set()).add(name)
+        if not elsewhere:
+            shared.append(binding)
+            continue
+        shared += (Binding(first, binding.version, frozenset(names)) for first, names in elsewhere.items())
+        if kept := binding.symbols.difference(*elsewhere.values()):
+            shared.append(Binding(binding.provider, binding.version, kept))
+    return tuple(shared)
+
+
+def relocation_order(local_scope: Sequence[LoadedObject], root: LoadedObject) -> list[LoadedObject]:
+    """G56: dependencies first, by a depth-first walk from the end of the scope; the root last."""
+    order = []
+    seen = set()
+    for start in reversed(local_scope):
+        if start in seen:
+            continue
+        seen.add(start)
+        stack = [(start, iter(start.edges))]
+        while stack:
+            loaded, edges = stack[-1]
+            target = next((edge.target for edge in edges if edge.target and edge.target not in seen), None)
+            if target is None:
+                order.append(loaded)
+                stack.pop()
+            else:
+                seen.add(target)
+                stack.append((target, iter(target.edges)))
+    return [*(loaded for loaded in order if loaded is not root), root]

@@ -1,0 +1,76 @@
+"""Lines of styled text. What comes from files goes in as plain text, never as markup or escapes."""
+
+import io
+import os
+import re
+import textwrap
+from dataclasses import dataclass
+
+from rich.console import Console
+from rich.text import Text
+
+from libaudit.results import Library, Target
+from libaudit.wording import printable
+
+Span = str | tuple[str, str]
+"""Text, alone or with its style."""
+_ASCII = str.maketrans({"→": "->", "└": "`", "├": "|", "│": "|", "─": "-"})
+
+
+@dataclass(frozen=True)
+class Screen:
+    width: int = 100
+    colour: bool = False
+    unicode: bool = True
+
+
+class Page:
+    def __init__(self, screen: Screen, target: Target | None = None) -> None:
+        self._screen = screen
+        self._lines: list[Text] = []
+        self._prefix = target.path + os.sep if target and target.kind in ("venv", "conda", "folder") else None
+
+    def line(self, *spans: Span) -> None:
+        """Never broken, so that paths and commands can be copied."""
+        pairs = ((span, "") if isinstance(span, str) else span for span in spans)
+        self._lines.append(Text.assemble(*((printable(text), style) for text, style in pairs)))
+
+    def paragraph(self, lead: Span, text: str, style: str = "", indent: int | None = None) -> None:
+        """Wrapped at spaces, with `lead` before the first line."""
+        width = len(lead if isinstance(lead, str) else lead[0])
+        margin = " " * (width if indent is None else indent)
+        first, *rest = textwrap.wrap(
+            printable(text),
+            max(self._screen.width, 40),
+            initial_indent="\0" * width,
+            subsequent_indent=margin,
+            break_long_words=False,
+            break_on_hyphens=False,
+        ) or [""]
+        self.line(lead, (first[width:], style))
+        for line in rest:
+            self.line((line, style))
+
+    def path(self, path: str) -> str:
+        """Shortened by the two names that the report's first line explains."""
+        if self._prefix is None or not path.startswith(self._prefix):
+            return path
+        inside = path[len(self._prefix) :].replace(os.sep, "/")
+        return re.sub(r"^\$ENV/(lib(64)?/python[\d.t]+|Lib)/site-packages/", "$SITE/", f"$ENV/{inside}")
+
+    def library(self, library: Library, remark: str = "") -> list[Span]:
+        owner = " ".join(filter(None, [library.distribution, library.version]))
+        return [self.path(library.path), (f"  ({', '.join(filter(None, [owner, remark]))})", "dim")]
+
+    def render(self) -> str:
+        buffer = io.StringIO()
+        console = Console(
+            file=buffer,
+            force_terminal=self._screen.colour,
+            color_system="standard" if self._screen.colour else None,
+            no_color=False,
+            legacy_windows=False,
+            highlight=False,
+        )
+        console.print(Text("\n").join(self._lines), soft_wrap=True)
+        return buffer.getvalue() if self._screen.unicode else buffer.getvalue().translate(_ASCII)

@@ -1,0 +1,116 @@
+"""`explain` for a person."""
+
+from collections.abc import Iterable, Sequence
+
+from libaudit.reports.rule_pages import add_rule_page
+from libaudit.reports.terminal import Page, Screen
+from libaudit.reports.text_report import add_finding, add_gaps, add_target
+from libaudit.results import Dependency, Explanation, Library, Match, SymbolMatch
+from libaudit.wording import counted
+
+_MOST_TREES = 5
+_MOST_ROWS = 8
+
+
+def render_explanation(explanation: Explanation, screen: Screen) -> str:
+    report = explanation.report
+    page = Page(screen, report.target)
+    add_target(page, report.target)
+    if explanation.rule_text:
+        add_rule_page(page, explanation.rule_text)
+    if len(explanation.matches) > _MOST_TREES:
+        _add_overview(page, explanation)
+    else:
+        for match in explanation.matches:
+            _add_match(page, match)
+    if explanation.kind in ("module", "distribution") and not explanation.matches:
+        page.line(f"{explanation.what} has no native library of its own")
+        page.line()
+    for symbol in explanation.symbols:
+        _add_symbol(page, symbol)
+    for finding in report.findings:
+        add_finding(page, finding)
+    add_gaps(page, report)
+    page.line((f"{counted(len(report.findings), 'finding')} about {explanation.what}", "bold"))
+    return page.render()
+
+
+def _add_overview(page: Page, explanation: Explanation) -> None:
+    page.line(
+        (f"{explanation.what}: {counted(len(explanation.matches), 'library', 'libraries')}", "bold"),
+        ("  (explain one for its tree)", "dim"),
+    )
+    for match in explanation.matches:
+        page.line("  ", *page.library(match.library))
+    own = {match.library for match in explanation.matches}
+    needs = {
+        need.library or need.name: need
+        for match in explanation.matches
+        for need in match.needs
+        if need.library not in own
+    }
+    page.line()
+    page.line(("together they need", "bold"))
+    _add_tree(page, [Dependency(n.name, n.library, n.via, tried=n.tried) for n in needs.values()], "  ")
+    page.line()
+
+
+def _add_match(page: Page, match: Match) -> None:
+    path, owner = page.library(match.library)
+    page.line((str(path), "bold"), owner)
+    page.paragraph("  ", "; ".join(match.facts))
+    _add_rows(
+        page, "loaded by", ([" → ".join(chain)] for chain in match.chains), "no import that could be followed"
+    )
+    _add_libraries(page, "needed by", match.needed_by)
+    _add_libraries(page, "other copies", match.other_copies)
+    page.line(("  needs" if match.needs else "  needs nothing", "dim"))
+    _add_tree(page, match.needs, "  ")
+    page.line()
+
+
+def _add_libraries(page: Page, label: str, libraries: Iterable[Library], otherwise: str = "") -> None:
+    _add_rows(page, label, map(page.library, libraries), otherwise)
+
+
+def _add_rows(
+    page: Page, label: str, rows: Iterable[Sequence[str | tuple[str, str]]], otherwise: str = ""
+) -> None:
+    lines = list(rows) or ([[otherwise]] if otherwise else [])
+    if len(lines) > _MOST_ROWS:
+        lines[_MOST_ROWS - 1 :] = [
+            [(f"and {len(lines) - _MOST_ROWS + 1:,} more, listed by --format json", "dim")]
+        ]
+    for position, spans in enumerate(lines):
+        page.line((f"  {'' if position else label:14}", "dim"), *spans)
+
+
+def _add_tree(page: Page, needs: Sequence[Dependency], indent: str) -> None:
+    for position, need in enumerate(needs, 1):
+        branch, below = ("└─ ", "   ") if position == len(needs) else ("├─ ", "│  ")
+        if need.library is None:
+            page.line(indent + branch, (need.name, "red" if need.tried else ""), (f"  [{need.via}]", "dim"))
+        elif need.repeated or (not need.needs and need.via == "already loaded" and len(indent) > 2):
+            page.line(indent + branch, (f"{need.name}  [{need.via}; shown elsewhere]", "dim"))
+        else:
+            page.line(
+                indent + branch,
+                (need.name, "bold"),
+                (f"  [{need.via}]  ", "dim"),
+                *page.library(need.library),
+            )
+        for place in need.tried:
+            page.line(indent + below, (f"tried {page.path(place)}", "dim"))
+        _add_tree(page, need.needs, indent + below)
+
+
+def _add_symbol(page: Page, symbol: SymbolMatch) -> None:
+    page.line(
+        (symbol.demangled, "bold"), (f"  ({symbol.name})" if symbol.name != symbol.demangled else "", "dim")
+    )
+    _add_libraries(page, "defined by", symbol.defined_by, "nothing")
+    for provider in dict.fromkeys(use.provider for use in symbol.wanted_by):
+        page.line()
+        _add_libraries(page, "wanted by", (use.user for use in symbol.wanted_by if use.provider == provider))
+        _add_libraries(page, "bound to", [provider] if provider else [], "nothing")
+    page.line()

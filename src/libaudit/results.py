@@ -1,0 +1,159 @@
+"""What an audit returns: plain frozen records that reports render and programs read."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Severity(StrEnum):
+    NOTE = "note"
+    WARNING = "warning"
+    ERROR = "error"
+
+    @property
+    def rank(self) -> int:
+        return ("note", "warning", "error").index(self.value)
+
+    def at_most(self, ceiling: "Severity") -> "Severity":
+        return self if self.rank <= ceiling.rank else ceiling
+
+
+@dataclass(frozen=True)
+class Library:
+    """A binary and its owner. `distribution` is "system" for a file that no package owns."""
+
+    path: str
+    distribution: str
+    version: str | None
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """One library's part in a finding."""
+
+    label: str
+    library: Library
+    remark: str = ""
+    chain: tuple[str, ...] = ()
+    """From the import to the library."""
+    via: str = ""
+    """How the last link of the chain was found."""
+
+
+@dataclass(frozen=True)
+class Remedy:
+    summary: str
+    command: str | None = None
+    checked: bool = False
+    """Simulating it removed the finding and added no other."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    rule: str
+    severity: Severity
+    message: str
+    fingerprint: str
+    details: tuple[str, ...] = ()
+    symptom: str | None = None
+    """The error text that the user will meet."""
+    evidence: tuple[Evidence, ...] = ()
+    imports: tuple[str, ...] = ()
+    """The imports that produce it, in order."""
+    modules: tuple[str, ...] = ()
+    """Every module or library that it affects."""
+    reproducer: str | None = None
+    remedies: tuple[Remedy, ...] = ()
+
+    @property
+    def libraries(self) -> tuple[Library, ...]:
+        return tuple(dict.fromkeys(item.library for item in self.evidence))
+
+    @property
+    def chains(self) -> tuple[tuple[str, ...], ...]:
+        return tuple(dict.fromkeys(item.chain for item in self.evidence if item.chain))
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    path: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Target:
+    path: str
+    platform: str
+    python: str | None
+    kind: str
+    """venv, conda, interpreter, folder or library."""
+
+
+@dataclass(frozen=True)
+class Report:
+    target: Target
+    findings: tuple[Finding, ...]
+    """Worst first."""
+    unreadable: tuple[Unreadable, ...]
+    library_count: int
+    package_count: int
+    limits: tuple[str, ...] = ()
+    """What this audit had to assume or leave out."""
+    loaded: tuple[str, ...] | None = None
+    """Every file mapped, in load order, when one process was audited."""
+
+    def fails(self, threshold: Severity = Severity.ERROR) -> bool:
+        return any(finding.severity.rank >= threshold.rank for finding in self.findings)
+
+
+@dataclass(frozen=True)
+class Dependency:
+    """One need of a library, and what met it."""
+
+    name: str
+    library: Library | None
+    via: str
+    needs: tuple["Dependency", ...] = ()
+    repeated: bool = False
+    """Its needs are shown at another place in the tree."""
+    tried: tuple[str, ...] = ()
+    """For a missing library, the places that were searched."""
+
+
+@dataclass(frozen=True)
+class Match:
+    """A library that an explanation is about."""
+
+    library: Library
+    facts: tuple[str, ...]
+    needs: tuple[Dependency, ...]
+    needed_by: tuple[Library, ...]
+    chains: tuple[tuple[str, ...], ...]
+    """How imports come to load it."""
+    other_copies: tuple[Library, ...]
+
+
+@dataclass(frozen=True)
+class SymbolUse:
+    user: Library
+    provider: Library | None
+    """None when nothing in its scope defines the symbol."""
+
+
+@dataclass(frozen=True)
+class SymbolMatch:
+    name: str
+    demangled: str
+    defined_by: tuple[Library, ...]
+    wanted_by: tuple[SymbolUse, ...]
+
+
+@dataclass(frozen=True)
+class Explanation:
+    what: str
+    kind: str
+    """library, module, distribution, symbol or rule."""
+    report: Report
+    """With only the findings that concern it."""
+    matches: tuple[Match, ...] = ()
+    symbols: tuple[SymbolMatch, ...] = ()
+    rule_text: str | None = None

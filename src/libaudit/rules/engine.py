@@ -1,0 +1,49 @@
+"""Applies every rule to a simulated process."""
+
+from collections.abc import Callable, Iterable
+
+from libaudit.rules import (
+    allocators,
+    cuda,
+    cxx,
+    gpu,
+    loader_limits,
+    loading,
+    mpi,
+    numpy_abi,
+    openmp,
+    qt,
+    shadowing,
+)
+from libaudit.rules.drafts import Draft
+from libaudit.rules.failures import Failure, failures_of
+from libaudit.simulation.run import Run
+
+# A refused load goes to the first of these that knows it, so a specific rule replaces the generic one.
+_DIAGNOSES: tuple[Callable[[Failure], Draft | None], ...] = (
+    loader_limits.diagnose,
+    cuda.diagnose,
+    mpi.diagnose,
+    cxx.diagnose,
+    loading.diagnose,
+)
+_CHECKS: tuple[Callable[[Run], Iterable[Draft]], ...] = (
+    loader_limits.check,
+    shadowing.check,
+    openmp.check,
+    cxx.check,
+    mpi.check,
+    cuda.check,
+    gpu.check,
+    allocators.check,
+    qt.check,
+    numpy_abi.check,
+)
+
+
+def judge(run: Run) -> list[Draft]:
+    diagnosed = []
+    for failure in failures_of(run):
+        if draft := next(filter(None, (diagnose(failure) for diagnose in _DIAGNOSES)), None):
+            diagnosed.append((failure, draft))
+    return [*loading.fold_absent(diagnosed), *(draft for check in _CHECKS for draft in check(run))]

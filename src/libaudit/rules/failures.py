@@ -1,0 +1,182 @@
+"""A load that the loader refuses, with the facts that every rule about it needs."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from libaudit.binaries.records import Binary
+from libaudit.environment.distributions import Distribution
+from libaudit.loader.records import Fault, LoadedObject, Problem
+from libaudit.results import Evidence, Severity
+from libaudit.rules import remedies
+from libaudit.rules.drafts import Draft, Proposal, doing, request_name, shown
+from libaudit.simulation.run import START_UP, Attempt, Request, Run, Standing
+
+
+@dataclass(frozen=True)
+class Failure:
+    run: Run
+    attempt: Attempt
+    problem: Problem
+
+    @property
+    def victim(self) -> Distribution:
+        """The package whose load fails."""
+        if root := self.attempt.outcome.root:
+            return self.run.package_of(root)
+        importers = self.attempt.importers
+        return self.run.environment.owner(importers[-1].path if importers else self.problem.name)
+
+    @property
+    def file(self) -> str:
+        """The file that Python opened."""
+        root = self.attempt.outcome.root
+        return self.run.environment.short_name(root.opened_as if root else self.problem.name)
+
+    @property
+    def needer(self) -> str:
+        requester = self.problem.requester
+        return self.run.environment.short_name(requester.binary.path) if requester else self.victim.name
+
+    @cached_property
+    def culprit(self) -> Attempt | None:
+        """An earlier load that brought the library which falls short."""
+        provider = self.problem.provider or self.rival
+        earlier = self.run.added_by(provider) if provider else None
+        return None if earlier is self.attempt else earlier
+
+    @cached_property
+    def rival(self) -> LoadedObject | None:
+        """For a symbol that names no library: the dependency whose other copy has it."""
+        return self._contest[0] if self._contest else None
+
+    @property
+    def better(self) -> Binary | None:
+        """A copy that lost, and has all that is lacking."""
+        return self._contest[1] if self._contest else None
+
+    @cached_property
+    def _contest(self) -> tuple[LoadedObject, Binary, Evidence] | None:
+        requester = self.problem.requester
+        if requester is None or self.problem.fault not in (Fault.MISSING_VERSION, Fault.MISSING_SYMBOL):
+            return None
+        for edge in requester.edges:
+            if edge.target and self.problem.provider in (None, edge.target):
+                for copy, via in self._copies(edge.name, requester):
+                    if copy is not edge.target.binary and self._suffices(copy):
+                        chain = (*self.run.chain(requester), edge.name) if via else ()
+                        return (
+                            edge.target,
+                            copy,
+                            Evidence("unused", self.run.environment.library(copy.path), "", chain, via),
+                        )
+        return None
+
+    def _copies(self, name: str, requester: LoadedObject) -> Iterator[tuple[Binary, str]]:
+        yield from self.run.process.findable(name, requester)
+        yield from ((copy, "") for copy in self.run.environment.copies_of(name))
+
+    def _suffices(self, copy: Binary) -> bool:
+        lacking = self.problem.lacking
+        return (
+            copy.versions.issuperset(lacking)
+            if self.problem.fault is Fault.MISSING_VERSION
+            else copy.defines(lacking[0])
+        )
+
+    @property
+    def breaks_import(self) -> bool:
+        return self.attempt.fatal and self.attempt.sure and self.attempt.request.standing is Standing.REQUIRED
+
+    def severity(self, when_optional: Severity = Severity.WARNING) -> Severity:
+        if not self.breaks_import:
+            return when_optional
+        culprit_is_certain = self.culprit is None or self.culprit.is_certain or self.better is None
+        return Severity.ERROR if self.problem.certain and culprit_is_certain else Severity.WARNING
+
+    @property
+    def imports(self) -> tuple[Request, ...]:
+        return self.run.imports_of([self.attempt, *([self.culprit] if self.culprit and self.better else [])])
+
+    def outcome(self, imports: Sequence[Request] | None = None) -> str:
+        """The first half of a headline."""
+        imports = self.imports if imports is None else imports
+        request = self.attempt.request
+        if request.standing is Standing.PLUGIN or self.attempt.deferred:
+            return f"{self.victim.name} cannot load {self.file.rpartition('/')[2]}"
+        if not self.attempt.fatal or not self.attempt.sure:
+            return f"{doing(self.run, imports)} leaves {self.file.rpartition('/')[2]} unloaded"
+        return f"{doing(self.run, imports)} {'fails' if self.problem.certain else 'may fail'}"
+
+    def evidence(self, loaded_remark: str = "", unused_remark: str = "") -> list[Evidence]:
+        found = []
+        if self.problem.requester:
+            found.append(shown(self.run, "needs it", self.problem.requester))
+        if provider := self.problem.provider or self.rival:
+            found.append(shown(self.run, "loaded", provider, loaded_remark))
+        if self._contest:
+            unused = self._contest[2]
+            found.append(Evidence(unused.label, unused.library, unused_remark, unused.chain, unused.via))
+        return found
+
+    def loader_remedies(self) -> list[Proposal]:
+        """Those that change which copy wins."""
+        if self.better is None:
+            return remedies.unset_loader_variables(self.run)
+        return [
+            *remedies.reorder(self.run, self.imports),
+            *remedies.unset_loader_variables(self.run),
+            *remedies.preload(self.run, self.better, "preload the copy that has it"),
+        ]
+
+    def draft(
+        self,
+        rule: str,
+        reason: str,
+        cause: tuple[str, ...],
+        *,
+        details: Sequence[str] = (),
+        evidence: Sequence[Evidence] | None = None,
+        proposals: Sequence[Proposal] = (),
+        when_optional: Severity = Severity.WARNING,
+        imports: tuple[Request, ...] | None = None,
+    ) -> Draft:
+        request = self.attempt.request
+        return Draft(
+            rule,
+            self.severity(when_optional),
+            f"{self.outcome(imports)}: {reason}",
+            cause,
+            details=details,
+            symptom=self.problem.message,
+            evidence=self.evidence() if evidence is None else evidence,
+            imports=self.imports if imports is None else imports,
+            modules=[] if request is START_UP else [request_name(self.run, request)],
+            proposals=proposals,
+        )
+
+
+def failures_of(run: Run) -> Iterator[Failure]:
+    for attempt in run.attempts:
+        root = attempt.outcome.root
+        if attempt.outcome.problems and not attempt.fatal and root and _loads_later(run, root.binary):
+            continue
+        for problem in attempt.outcome.problems:
+            if not _is_expected(attempt, problem):
+                yield Failure(run, attempt, problem)
+
+
+def _loads_later(run: Run, binary: Binary) -> bool:
+    """Packages try a library, open what it lacked, and try again."""
+    return any(loaded.binary is binary for loaded in run.objects)
+
+
+def _is_expected(attempt: Attempt, problem: Problem) -> bool:
+    is_plugin = attempt.request.standing is Standing.PLUGIN
+    if attempt.outcome.root is None and problem.fault is Fault.MISSING_LIBRARY:
+        return not (attempt.fatal and attempt.sure)  # code that looks whether a library is there
+    if attempt.outcome.root is None:
+        return is_plugin  # a program, or a file for another machine, that only has a library's name
+    # A plug-in takes symbols from whatever loads it, and may be loaded at start-up.
+    from_host = problem.fault is Fault.MISSING_SYMBOL and not problem.name
+    return is_plugin and (from_host or problem.fault is Fault.STATIC_TLS)

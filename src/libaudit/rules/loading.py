@@ -1,0 +1,263 @@
+"""Loads that fail for want of a library, a version or a symbol."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from libaudit.binaries.demangle import demangle
+from libaudit.binaries.records import Binary
+from libaudit.loader.records import Fault
+from libaudit.results import Evidence, Severity
+from libaudit.rules import remedies
+from libaudit.rules.drafts import Draft, Proposal, name_of, owner_name, stem_of
+from libaudit.rules.failures import Failure
+from libaudit.runtimes.cxx import newest
+from libaudit.simulation.run import Standing
+from libaudit.wording import counted, dotted, library_stem, listed
+
+_GPU_DRIVER = re.compile(
+    r"libcuda\.so|libnvidia-|libnvcuvid|nvcuda\.dll|libamdhip|libze_loader", re.IGNORECASE
+)
+
+
+def diagnose(failure: Failure) -> Draft | None:
+    match failure.problem.fault:
+        case Fault.MISSING_LIBRARY:
+            return _missing_library(failure)
+        case Fault.BAD_FILE:
+            return _bad_file(failure)
+        case Fault.MISSING_VERSION:
+            return _missing_version(failure)
+        case Fault.MISSING_SYMBOL:
+            return _missing_symbol(failure)
+    return None
+
+
+def _missing_library(failure: Failure) -> Draft:
+    run, name = failure.run, failure.problem.name
+    environment = run.environment
+    elsewhere = environment.copies_of(name)[:2]
+    evidence = [
+        *failure.evidence(),
+        *(Evidence("not searched", environment.library(c.path)) for c in elsewhere),
+    ]
+    details = [f"{failure.needer} needs it; {_searched(failure)}"]
+    proposals = []
+    for copy in elsewhere if environment.platform.system == "linux" else ():
+        folder = remedies.on_target(
+            run, os.path.dirname(environment.paths_named(name)[0] if copy.name != name else copy.path)
+        )
+        path = os.pathsep.join(filter(None, [folder, run.process.machine.variables.get("LD_LIBRARY_PATH")]))
+        proposals.append(remedies.set_variable("LD_LIBRARY_PATH", path, "put its folder on the search path"))
+    others = [
+        other
+        for other in environment.library_names
+        if other != name and library_stem(other) == library_stem(name)
+    ]
+    if others and not elsewhere:
+        details.append(f"the environment has {listed(others)}, which is no substitute")
+    proposals.append(
+        Proposal(
+            f"install the package that provides {name}, "
+            f"or a build of {failure.victim.name} that does not need it"
+        )
+    )
+    reason = f"{name} is not found" if failure.problem.certain else f"{name} has to come from the machine"
+    draft = failure.draft(
+        "load-missing-library", reason, (library_stem(name),),
+        details=details, evidence=evidence, proposals=proposals, when_optional=Severity.NOTE,
+    )  # fmt: skip
+    # Having no GPU is never an alarm, and a standard module that nothing uses harms nobody.
+    importers = failure.attempt.importers
+    unused = bool(importers) and environment.owner(importers[0].path).kind == "stdlib"
+    harmless = failure.attempt.request.is_survey and (unused or _GPU_DRIVER.match(name))
+    return replace(draft, severity=Severity.NOTE) if harmless else draft
+
+
+def _searched(failure: Failure) -> str:
+    candidates = failure.run.process.candidates(failure.problem.name, failure.problem.requester)
+    places = [re.sub(" of .*", "", candidate.via).replace("folder", "folders") for candidate in candidates]
+    return f"looked in {listed(places, 6)}" if places and places != ["path"] else "there is no such file"
+
+
+def fold_absent(drafts: Sequence[tuple[Failure, Draft]]) -> Iterator[Draft]:
+    """One note for each package whose optional parts lack libraries, however many there are."""
+    by_package: dict[str, list[tuple[Failure, Draft]]] = {}
+    for failure, draft in drafts:
+        if draft.rule == "load-missing-library" and draft.severity is Severity.NOTE:
+            by_package.setdefault(failure.victim.key, []).append((failure, draft))
+        else:
+            yield draft
+    for key, group in by_package.items():
+        first, draft = group[0]
+        names, files = [f.problem.name for f, _ in group], list(dict.fromkeys(f.file for f, _ in group))
+        subject = files[0] if len(files) == 1 else f"{counted(len(files), 'file')} of {first.victim.name}"
+        yield replace(
+            draft,
+            message=f"{subject} cannot load without {listed(names)}",
+            cause=("optional", key),
+            details=[f"absent: {listed(names, 40)}"] if len(set(names)) > 4 else draft.details,
+            modules=files,
+        )
+
+
+def _bad_file(failure: Failure) -> Draft:
+    path = failure.problem.path or failure.problem.name
+    library = failure.run.environment.library(path)
+    owner = failure.run.environment.owner(path)
+    return failure.draft(
+        "load-missing-library",
+        f"{os.path.basename(path)} is no usable library "
+        f"({failure.problem.message.removeprefix(path + ': ')})",
+        ("unusable", owner.key, library_stem(os.path.basename(path))),
+        evidence=[*failure.evidence(), Evidence("refused", library)],
+        proposals=[
+            *remedies.unset_loader_variables(failure.run),
+            Proposal("reinstall or replace the file", remedies.command_for(failure.run, "reinstall", owner)),
+        ],
+    )
+
+
+def _missing_version(failure: Failure) -> Draft:
+    run, problem, victim = failure.run, failure.problem, failure.victim
+    wanted = newest(problem.lacking, problem.lacking[0]) or problem.lacking[0]
+    if wanted.startswith("GLIBC_"):
+        return _newer_glibc(failure, wanted)
+    provider = problem.provider
+    assert provider
+    has = newest(provider.binary.versions, wanted)
+    shortfall = f"stops at {has}" if has else "does not have it"
+    return failure.draft(
+        "load-missing-version",
+        f"{victim.name} needs {wanted}, but {owner_name(run, provider)} {name_of(provider)} {shortfall}",
+        _cause(failure, provider.binary),
+        details=[f"{failure.needer} needs {listed(problem.lacking)} from {problem.name}"],
+        proposals=[*failure.loader_remedies(), *_matching_releases(failure, provider.binary)],
+    )
+
+
+def _newer_glibc(failure: Failure, wanted: str) -> Draft:
+    run, provider, requester = failure.run, failure.problem.provider, failure.problem.requester
+    assert requester
+    owner = run.owner(requester)
+    wanted = (
+        newest(
+            (
+                v
+                for p in failure.attempt.outcome.problems
+                if p.fault is Fault.MISSING_VERSION
+                for v in p.lacking
+            ),
+            wanted,
+        )
+        or wanted
+    )
+    assumed = run.process.machine.assumptions.glibc
+    libc = next(
+        (o.binary for o in run.objects if o.binary.soname == "libc.so.6"), provider and provider.binary
+    )
+    has = (
+        dotted(assumed)
+        if assumed
+        else (newest(libc.versions if libc else (), wanted) or "older").removeprefix("GLIBC_")
+    )
+    return failure.draft(
+        "load-missing-version",
+        f"{owner.name} needs {wanted}, but the {'target' if assumed else 'system'}'s glibc is {has}",
+        ("glibc", owner.key),
+        details=[
+            f"{failure.needer} was built for a newer Linux; "
+            "glibc cannot be replaced from inside an environment"
+        ],
+        evidence=failure.evidence()[:1] if assumed else failure.evidence(),
+        proposals=[
+            Proposal(
+                f"reinstall {owner.name} on that machine, so that a build for its glibc is chosen",
+                remedies.command_for(run, "reinstall", owner),
+            ),
+            Proposal("run on a newer distribution or base image"),
+        ],
+    )
+
+
+def _missing_symbol(failure: Failure) -> Draft:
+    run, problem = failure.run, failure.problem
+    provider = problem.provider or failure.rival
+    symbol = demangle(problem.lacking[0])
+    more = f" and {counted(len(problem.lacking) - 1, 'more symbol')}" if len(problem.lacking) > 1 else ""
+    details = [f"{failure.needer} needs {listed(map(demangle, problem.lacking[:8]), 3)}"] if more else []
+    evidence = failure.evidence(unused_remark="has it")
+    proposals = failure.loader_remedies()
+    if provider:
+        lack = f"which {owner_name(run, provider)} {name_of(provider)} lacks"
+        proposals += _matching_releases(failure, provider.binary)
+    elif symbol.startswith(("Py", "_Py")):
+        lack = f"which Python {dotted(run.environment.interpreter.version or ())} does not have"
+        proposals.append(
+            Proposal(
+                f"reinstall {failure.victim.name} for this Python",
+                remedies.command_for(run, "reinstall", failure.victim),
+            )
+        )
+    else:
+        lack = "which nothing in its scope defines"
+        if definer := _definer(failure):
+            evidence.append(Evidence("defines it", run.environment.library(definer.path), "not in its scope"))
+            proposals += remedies.preload(run, definer, f"preload {definer.name}")
+        proposals.append(
+            remedies.rebuild(
+                run, failure.victim, f"rebuild {failure.victim.name} against the libraries that are installed"
+            )
+        )
+    return failure.draft(
+        "load-missing-symbol",
+        f"{failure.needer} needs {_shortened(symbol)}{more}, {lack}",
+        _cause(failure, provider.binary if provider else None),
+        details=details,
+        evidence=evidence,
+        proposals=proposals,
+        # A private module that only ever gets these symbols from its host is no fault.
+        when_optional=Severity.WARNING
+        if provider or failure.attempt.request.standing > Standing.PRIVATE
+        else Severity.NOTE,
+    )
+
+
+def _shortened(symbol: str) -> str:
+    return symbol if len(symbol) < 90 else symbol.partition("(")[0][:90] + "(...)"
+
+
+def _definer(failure: Failure) -> Binary | None:
+    environment = failure.run.environment
+    loaded = (loaded.binary for loaded in failure.run.objects)
+    installed = (environment.store.examine(file.path) for file in environment.native_files)
+    binaries = (
+        b for group in (loaded, installed) for b in group if isinstance(b, Binary) and environment.suits(b)
+    )
+    return next((binary for binary in binaries if binary.defines(failure.problem.lacking[0])), None)
+
+
+def _cause(failure: Failure, provider: Binary | None) -> tuple[str, ...]:
+    """When copies contend for a name, that name is the cause, however many packages suffer."""
+    library = stem_of(provider) if provider else ""
+    return (
+        ("contended", library)
+        if failure.better
+        else (failure.victim.key, failure.run.owner(provider).key if provider else "")
+    )
+
+
+def _matching_releases(failure: Failure, provider: Binary) -> list[Proposal]:
+    run, owner = failure.run, failure.run.owner(provider)
+    if failure.better and failure.culprit:
+        return remedies.remove_either(run, [owner])
+    if owner is failure.victim:
+        return [
+            Proposal(
+                f"reinstall {owner.name}, whose files do not match",
+                remedies.command_for(run, "reinstall", owner),
+            )
+        ]
+    what = provider.soname or provider.name if owner.kind == "system" else owner.name
+    return [Proposal(f"install the release of {what} that {failure.victim.label} was built for")]

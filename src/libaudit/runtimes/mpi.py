@@ -1,0 +1,107 @@
+"""MPI libraries and launchers."""
+
+import os
+from dataclasses import dataclass
+from typing import Literal
+
+from libaudit.binaries.contents import find_text, texts_present
+from libaudit.binaries.records import Binary
+from libaudit.environment.model import Environment
+from libaudit.runtimes.memo import per_binary
+from libaudit.wording import numbers_in
+
+Implementation = Literal["Open MPI", "MPICH", "Intel MPI", "MVAPICH", "Cray MPICH", "Microsoft MPI", "MPI"]
+
+# As of December 2026: the oldest release line of each that has had a release in recent years.
+_OLDEST_SUPPORTED = {"Open MPI": (4, 0), "MPICH": (3, 3), "Intel MPI": (2019,)}
+_OPEN_MPI_BY_SONAME = {"0": "1.4", "1": "1.8", "12": "1.10", "20": "2"}
+
+
+@dataclass(frozen=True)
+class Mpi:
+    implementation: Implementation
+    version: str | None = None
+    standard_abi: bool = False
+
+    @property
+    def abi(self) -> str:
+        """Libraries with the same value take each other's handles."""
+        if self.standard_abi:
+            return "standard"
+        return (
+            "MPICH" if self.implementation in ("Intel MPI", "MVAPICH", "Cray MPICH") else self.implementation
+        )
+
+    @property
+    def launch_family(self) -> str:
+        return Mpi(self.implementation).abi
+
+    @property
+    def is_outdated(self) -> bool:
+        oldest = _OLDEST_SUPPORTED.get(self.implementation)
+        return bool(oldest and self.version and numbers_in(self.version) < oldest)
+
+    def __str__(self) -> str:
+        name = f"{self.implementation} {self.version}" if self.version else self.implementation
+        return name + (" (standard ABI)" if self.standard_abi else "")
+
+
+@per_binary
+def identify(binary: Binary) -> Mpi | None:
+    """I1, I2. The soname is no guide: libmpi.so.12 is both MPICH and Open MPI 1.10."""
+    if not binary.defines("MPI_Init", "PMPI_Init"):
+        return None
+    standard = binary.defines("MPI_Abi_get_version") and "mpi_abi" in (binary.soname or "")
+    if binary.defines("ompi_mpi_comm_world"):
+        stated = binary.text_at("ompi_version_string") or find_text(
+            binary, rb"Open MPI v(\d+\.\d+(?:\.\d+)?)"
+        )
+        by_soname = _OPEN_MPI_BY_SONAME.get((binary.soname or "").rpartition(".so.")[2])
+        return Mpi("Open MPI", stated or by_soname, standard)
+    if binary.defines("MSMPI_Get_version"):
+        return Mpi("Microsoft MPI")
+    if binary.defines("I_MPI_Check_image_status"):
+        return Mpi(
+            "Intel MPI", find_text(binary, rb"MPI Library,? (?:Version )?(20\d\d(?:\.\d+)?)"), standard
+        )
+    texts = texts_present(binary, "MVAPICH", "CRAY MPICH", "MPICH")
+    if "MPICH" not in texts and "MVAPICH" not in texts:
+        return Mpi("MPI", None, standard)
+    if texts != {"MPICH"}:
+        return Mpi("MVAPICH" if "MVAPICH" in texts else "Cray MPICH", None, standard)
+    return Mpi(
+        "MPICH", binary.text_at("MPII_Version_string") or binary.text_at("MPIR_Version_string"), standard
+    )
+
+
+def built_for_open_mpi(binary: Binary) -> bool:
+    """I3: Open MPI's handles are addresses of its own symbols; MPICH's are plain numbers."""
+    return any(name.startswith("ompi_") for name in binary.symbols.undefined)
+
+
+@per_binary
+def calls(binary: Binary) -> frozenset[str]:
+    return frozenset(name for name in binary.symbols.undefined if name.startswith(("MPI_", "PMPI_")))
+
+
+def launcher_on_path(environment: Environment, search_path: str) -> tuple[str, Mpi] | None:
+    """The first `mpiexec` or `mpirun` on PATH, if it can be told whose it is (I6)."""
+    files = environment.files
+    folders = [files.locate(folder) for folder in search_path.split(os.pathsep) if folder]
+    places = (os.path.join(folder, name) for name in ("mpiexec", "mpirun") for folder in folders)
+    path = next(filter(files.is_file, places), None)
+    if path is None:
+        return None
+    program = environment.store.examine(path)
+    marks = ("HYDRA_BSTRAP_", "I_MPI_ROOT", "HYDRA build details:", "prterun", "OPAL_PREFIX", "orterun")
+    if isinstance(program, Binary):
+        texts = texts_present(program, *marks)
+        texts |= {"orterun" for need in program.needs if need.name.startswith("libopen-rte")}
+    else:
+        script = files.read_text(path) or ""
+        texts = {mark for mark in marks if mark in script}
+    if texts & {"HYDRA_BSTRAP_", "I_MPI_ROOT"}:
+        return path, Mpi("Intel MPI")
+    if "HYDRA build details:" in texts:
+        return path, Mpi("MPICH")
+    return (path, Mpi("Open MPI", "5" if "prterun" in texts else None)) if texts else None

@@ -1,0 +1,52 @@
+"""Which NumPy an extension module was built for (A8 to A10)."""
+
+from dataclasses import dataclass
+
+from libaudit.binaries.contents import find_text, texts_present
+from libaudit.binaries.records import Binary
+from libaudit.environment.model import Environment
+from libaudit.runtimes.memo import per_binary
+from libaudit.wording import numbers_in
+
+_OLD, _OLDEST, _NEW = "numpy.core._multiarray_umath", "numpy.core.multiarray", "numpy._core"
+_C_API_FAILURE = "module compiled against ABI version"
+
+
+@dataclass(frozen=True)
+class NumpyBuild:
+    runs_on_numpy_2: bool
+    fails_at_import: bool
+    """The C API is fetched at import; pybind11 waits for the first array."""
+
+
+@per_binary
+def build_of(binary: Binary) -> NumpyBuild | None:
+    """None for a module that does not use NumPy's C API."""
+    symbols = binary.symbols
+    imports = symbols.undefined
+    fetches_table = "PyCapsule_GetPointer" in imports and "PyImport_ImportModule" in imports
+    if not fetches_table or binary.defines("PyInit__multiarray_umath"):
+        return None
+    if not find_text(binary, rb"_ARRAY_API"):
+        return None
+    if texts_present(binary, _NEW):
+        return NumpyBuild(True, False)
+    texts = texts_present(binary, _OLD, _OLDEST, _C_API_FAILURE)
+    return NumpyBuild(False, _C_API_FAILURE in texts or _OLD in texts) if texts & {_OLD, _OLDEST} else None
+
+
+@per_binary
+def oldest_numpy(binary: Binary) -> tuple[int, ...] | None:
+    text = find_text(binary, rb"C-API version 0x%x \(NumPy (\d+\.\d+)\)")
+    return numbers_in(text) if text else None
+
+
+def installed_release(environment: Environment) -> tuple[int, ...] | None:
+    """NumPy 2 moved its core to `numpy._core`; the package's version only adds the minor."""
+    finder = environment.finder
+    for major, name in ((2, "numpy._core._multiarray_umath"), (1, "numpy.core._multiarray_umath")):
+        core = finder.find(name)
+        if core and core.kind == "extension":
+            stated = numbers_in(environment.owner(core.path).version or "")[:2]
+            return stated if stated[:1] == (major,) else (major,) if major > 1 else (1, 26)
+    return None

@@ -1,0 +1,1 @@
+"""Plays imports against a loader, and keeps the record that the rules read."""

@@ -1,0 +1,131 @@
+"""One load from Python, with the benefit of the doubt where the source could not be followed."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from libaudit.binaries.records import Binary
+from libaudit.environment.distributions import Distribution
+from libaudit.environment.modules import Module
+from libaudit.loader.process import Process
+from libaudit.loader.records import Fault, LoadedObject, Mode, Outcome, Problem
+from libaudit.simulation.run import Attempt, Request, Run, Standing
+
+_MAX_SUPPLIED = 40
+
+
+@dataclass(frozen=True)
+class Context:
+    """Where in the imports a load happens."""
+
+    run: Run
+    request: Request
+    importers: tuple[Module, ...] = ()
+    sure: bool = True
+    deferred: bool = False
+    guarded: bool = False
+
+    def load(self, target: str, mode: Mode = Mode.NOW, caller: LoadedObject | None = None) -> Attempt:
+        run = self.run
+        kept = run.process
+        if self.request.standing is Standing.PLUGIN:
+            run.process = kept.fork()
+        outcome = run.process.open(target, mode, caller)
+        if outcome.problems and outcome.root:
+            outcome = self._with_supplies(target, mode, caller, outcome)
+        if self.request.standing is Standing.PLUGIN:
+            run.process = kept
+        return self._record(outcome)
+
+    def probe(
+        self, target: str, mode: Mode = Mode.NOW, caller: LoadedObject | None = None
+    ) -> LoadedObject | None:
+        """A load whose failure its caller expects, so that only a success is recorded."""
+        outcome = self.run.process.open(target, mode, caller)
+        return None if outcome.problems else self._record(outcome).outcome.root
+
+    def overlook(self, module: Module) -> Attempt:
+        """An extension that Python does not even see, since its name has another tag (P1)."""
+        problem = Problem(
+            Fault.WRONG_PLATFORM, f"No module named '{module.name}'", None, module.path, path=module.path
+        )
+        return self._record(Outcome(None, problems=(problem,)))
+
+    def _record(self, outcome: Outcome) -> Attempt:
+        return self.run.record(
+            Attempt(self.request, outcome, self.importers, self.sure, self.deferred, self.guarded)
+        )
+
+    def _with_supplies(
+        self, target: str, mode: Mode, caller: LoadedObject | None, failed: Outcome
+    ) -> Outcome:
+        """Tries again after opening what is lacking, as code that was not followed may well have done."""
+        assert failed.root
+        required = self.sure and self.request.standing is Standing.REQUIRED
+        openers = list(self.run.unread_openers) if required else [self.run.owner(failed.root)]
+        if not openers:
+            return failed
+        process = self.run.process.fork()
+        pending = [(target, mode)]
+        supplied: list[Outcome] = []
+        tried: set[Binary] = set()
+        outcome = failed
+        while pending and len(tried) < _MAX_SUPPLIED:
+            outcome = process.open(*pending[-1], caller)
+            if not outcome.problems:
+                supplied.append(outcome)
+                pending.pop()
+                continue
+            offers = (
+                offer
+                for problem in outcome.problems
+                for offer in self._offers(problem, process, outcome, openers)
+            )
+            offer = next((offer for offer in offers if offer[0] not in tried), None)
+            if offer is None:
+                break
+            tried.add(offer[0])
+            pending.append((offer[0].path, offer[1]))
+        if pending:
+            # A stand-in's own trouble is reported where that file is tried, not here.
+            last = process.open(target, mode, caller)
+            return (
+                replace(last, added=(*(o for step in supplied for o in step.added), *last.added))
+                if last.problems
+                else failed
+            )
+        self.run.process = process
+        for step in supplied[:-1]:
+            replace(self, sure=False)._record(step)
+            self.run.guessed += [step.root.binary.path] if required and step.root else []
+        return outcome
+
+    def _offers(
+        self, problem: Problem, process: Process, failed: Outcome, openers: list[Distribution]
+    ) -> Iterator[tuple[Binary, Mode]]:
+        environment = self.run.environment
+        related = {key for opener in openers for key in (opener.key, *opener.required_names())}
+        if problem.fault is Fault.MISSING_LIBRARY:
+            anywhere = self.request.standing < Standing.REQUIRED or not self.sure
+            copies = sorted(
+                environment.copies_of(problem.name), key=lambda c: self.run.owner(c) not in openers
+            )
+            for copy in copies:
+                if copy.soname == problem.name and (anywhere or self.run.owner(copy).key in related):
+                    yield copy, Mode.NOW
+        elif (
+            problem.fault is Fault.MISSING_SYMBOL
+            and not problem.name
+            and self.request.standing > Standing.PLUGIN
+        ):
+            taken = {
+                loaded.binary.soname for loaded in (*process.objects, *failed.added) if loaded.binary.soname
+            }
+            local = {loaded.binary for loaded in process.objects}
+            owners = (owner for owner in environment.files_by_owner if owner.key in related)
+            for binary in (
+                environment.store.examine(path) for o in owners for path in environment.files_of(o)
+            ):
+                if not isinstance(binary, Binary) or not environment.suits(binary):
+                    continue
+                if (binary in local or binary.soname not in taken) and binary.defines(problem.lacking[0]):
+                    yield binary, Mode.NOW | Mode.GLOBAL
