@@ -29,7 +29,8 @@ def scan(
     `env` changes the variables that are read from this process; None unsets one. Raises
     `LibauditError` when the audit cannot be done.
     """
-    from libaudit.audit.pipeline import audit, opened
+    from libaudit.audit.opening import opened
+    from libaudit.audit.pipeline import audit
 
     options = _options(imports, env, root, glibc, cuda_driver, cuda_arch, progress)
     with opened(_paths(target), options) as simulator:
@@ -49,7 +50,7 @@ def explain(
     progress: Callable[[str], None] | None = None,
 ) -> Explanation:
     """All that is known of one library, module, distribution, symbol or rule. Otherwise like `scan`."""
-    from libaudit.audit.pipeline import opened
+    from libaudit.audit.opening import opened
     from libaudit.queries.explain import Explainer
 
     if not what.strip():

@@ -40,11 +40,26 @@ class Evidence:
 
 
 @dataclass(frozen=True)
+class Experiment:
+    """A process to start: what the simulator tried, in a form that can be run for real."""
+
+    imports: tuple[str, ...]
+    """Module names and library paths, in order."""
+    variables: tuple[tuple[str, str | None], ...] = ()
+    """Changes to the audited process's variables. None unsets one."""
+    then_run: str = ""
+    """Python statements that bring the failure on, where the imports alone do not."""
+
+
+@dataclass(frozen=True)
 class Remedy:
     summary: str
     command: str | None = None
     checked: bool = False
     """Simulating it removed the finding and added no other."""
+    experiment: Experiment | None = None
+    confirmed: bool | None = None
+    """Whether it worked in a real run; None when it was not tried."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +78,9 @@ class Finding:
     """Every module or library that it affects."""
     reproducer: str | None = None
     remedies: tuple[Remedy, ...] = ()
+    experiment: Experiment | None = None
+    confirmed: bool | None = None
+    """Whether a real run showed it; None when it was not tried."""
 
     @property
     def libraries(self) -> tuple[Library, ...]:
@@ -102,7 +120,8 @@ class Report:
     """Every file mapped, in load order, when one process was audited."""
 
     def fails(self, threshold: Severity = Severity.ERROR) -> bool:
-        return any(finding.severity.rank >= threshold.rank for finding in self.findings)
+        """A finding that a real run has refuted does not count."""
+        return any(f.severity.rank >= threshold.rank and f.confirmed is not False for f in self.findings)
 
 
 @dataclass(frozen=True)

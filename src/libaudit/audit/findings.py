@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from libaudit.audit.simulator import Simulator
-from libaudit.results import Finding, Remedy, Severity
+from libaudit.results import Experiment, Finding, Remedy, Severity
 from libaudit.rules.drafts import Draft, Trial, request_name
 from libaudit.rules.engine import judge
 from libaudit.rules.remedies import on_target
@@ -66,6 +66,7 @@ class Findings:
             modules=tuple(sorted(cause.modules)),
             reproducer=self._reproducer(run, draft),
             remedies=tuple(self._remedies(run, draft)),
+            experiment=_experiment(draft, Trial()) if draft.imports else None,
         )
 
     def _verdict(
@@ -88,7 +89,8 @@ class Findings:
             works = trial is None or (draft.severity is not Severity.NOTE and self._cures(run, draft, trial))
             if works and proposal.summary not in offered:
                 offered.add(proposal.summary)
-                yield Remedy(proposal.summary, proposal.command, checked=trial is not None)
+                experiment = _experiment(draft, trial) if trial and not trial.without else None
+                yield Remedy(proposal.summary, proposal.command, trial is not None, experiment)
 
     def _cures(self, run: Run, draft: Draft, trial: Trial) -> bool:
         """The finding is gone, and nothing above a note has taken its place."""
@@ -132,6 +134,11 @@ class Findings:
         python = on_target(run, run.environment.interpreter.command or "python")
         program = "; ".join([*statements, *filter(None, [draft.then_run])])
         return " ".join([*settings, shlex.quote(python), "-c", _quoted_program(program)])
+
+
+def _experiment(draft: Draft, trial: Trial) -> Experiment:
+    imports = tuple(request.name for request in trial.imports or draft.imports)
+    return Experiment(imports, tuple(trial.variables.items()), draft.then_run)
 
 
 def _quoted_program(program: str) -> str:

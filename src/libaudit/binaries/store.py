@@ -7,6 +7,7 @@ from libaudit.binaries.elf import read_elf
 from libaudit.binaries.records import BadBinary, Binary
 from libaudit.binaries.view import FileView, viewing
 from libaudit.filesystem import FileSystem
+from libaudit.platforms import System
 
 _LINKER_SCRIPT = re.compile(rb"\b(INPUT|GROUP|OUTPUT_FORMAT)\s*\(|GNU ld script")
 _MACHO_MAGICS = (b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"\xca\xfe\xba\xbf")
@@ -19,6 +20,10 @@ class NotALibrary(BadBinary):
 class BinaryStore:
     def __init__(self, files: FileSystem) -> None:
         self.files = files
+        self.system: System | None = None
+        """Once set, other systems' formats are not parsed, so an ELF scan never imports LIEF."""
+        self.machine: str | None = None
+        """Which slice of a fat Mach-O file to read."""
         self._read: dict[str, Binary | BadBinary] = {}
 
     def examine(self, path: str) -> Binary | BadBinary | None:

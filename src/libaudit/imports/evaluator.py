@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from libaudit.environment.modules import Module
 from libaudit.imports import known, methods, stdlib
 from libaudit.imports.expressions import OutOfSteps
-from libaudit.imports.source import DEFINITION_STARTS, ImportStatement, Source, may_load
+from libaudit.imports.source import ImportStatement, Source
 from libaudit.imports.statements import Flow, Statements
 from libaudit.imports.trace import STANDARD_MODULES, Trace
 from libaudit.imports.values import (
@@ -27,7 +27,9 @@ from libaudit.imports.values import (
     items_of,
 )
 
-_MAX_CALL_DEPTH = 10
+_MAX_CALL_DEPTH = 8
+_LONGEST_HELPER = 90
+_MODELLED_HERE = ("builtins.getattr", "sys.exit")
 _SEE_THROUGH_DECORATORS = re.compile(r"cache|wraps|contextmanager|staticmethod|classmethod|once")
 
 
@@ -41,7 +43,7 @@ class ModuleNames:
     values: dict[str, Value] = field(default_factory=dict)
     written_at: dict[str, int] = field(default_factory=dict)
     starred: list[Module] = field(default_factory=list)
-    skipped: list[int] = field(default_factory=list)
+    skipped: set[int] = field(default_factory=set)
     position: int = 0
     unparsed: bool = False
 
@@ -54,6 +56,7 @@ class Evaluator(Statements):
         self._own = names
         self._names_of = names_of
         self._depth = 0
+        self._resolving: set[Member] = set()
         self._on_yield: list[Callable[[Value], None]] = []
         # Another module's names are shared by all its importers, so our changes to them stay here.
         self._foreign_writes: dict[tuple[Module, str], Value] = {}
@@ -63,11 +66,12 @@ class Evaluator(Statements):
         names, source = self._own, self._own.source
         frame = Frame(names)
         for names.position in range(len(source.statements)):
+            self._steps = 0
             try:
                 if statement := source.plain_import(names.position):
                     self.run_import(statement, frame)
-                elif not source.matters(names.position):
-                    names.skipped.append(names.position)
+                elif not source.matters(names.position) and not self._calls_a_loader(names):
+                    names.skipped.add(names.position)
                 elif (tree := source.tree(names.position)) is not None:
                     self.run(tree, frame)
                 elif re.search(r"^\s*(from \S+ )?import ", source.statements[names.position], re.MULTILINE):
@@ -77,10 +81,22 @@ class Evaluator(Statements):
                 if self.trace.has_failed:
                     return raised.kind
             except (OutOfSteps, RecursionError):
-                self._steps = 0
                 names.unparsed = True
         names.position = len(source.statements)
         return None
+
+    def _calls_a_loader(self, names: ModuleNames) -> bool:
+        """Decided without parsing, since most bare calls only register something."""
+        call = names.source.bare_call(names.position)
+        if call is None:
+            return False
+        first, second = call
+        holder = names.values.get(first)
+        if isinstance(holder, Module if second else Member):
+            other = self._names_of(holder.module if isinstance(holder, Member) else holder)
+            function = holder.name if isinstance(holder, Member) else second or ""
+            return other is not None and other.source.may_load(function)
+        return second is None and first in names.source.definitions and names.source.may_load(first)
 
     def run_import(self, statement: ImportStatement, frame: Frame) -> None:
         origin, level, imported = statement
@@ -137,7 +153,15 @@ class Evaluator(Statements):
         return Ref(f"builtins.{name}") if value is UNSET else value
 
     def _resolved(self, value: Value) -> Value:
-        return self.attribute(value.module, value.name) if isinstance(value, Member) else value
+        if not isinstance(value, Member):
+            return value
+        if value in self._resolving:  # modules that take a name from each other
+            return UNKNOWN
+        self._resolving.add(value)
+        try:
+            return self.attribute(value.module, value.name)
+        finally:
+            self._resolving.remove(value)
 
     def _global(self, names: ModuleNames, name: str) -> Value:
         self.step()
@@ -156,14 +180,17 @@ class Evaluator(Statements):
 
     def _catch_up(self, names: ModuleNames, name: str) -> None:
         """Runs the skipped statements that could have given the name its value."""
-        texts, since = names.source.statements, names.written_at.get(name, -1)
-        definition = names.source.definitions.get(name)
-        due = [
-            index
-            for index in names.skipped
-            if since < index < names.position
-            and (index == definition or (name in texts[index] and _may_assign(texts[index], name)))
-        ]
+        since = names.written_at.get(name, -1)
+        candidates = (
+            names.source.assignments.get(name, ())
+            if since < 0 or names.opens_by_hand or _is_data(names.values[name])
+            else ()
+        )
+        due = sorted(
+            index for index in candidates if since < index < names.position and index in names.skipped
+        )
+        if not due:
+            return
         position, muted = names.position, self.trace.muted
         sure, self.trace.sure, self.trace.muted = self.trace.sure, True, True
         try:
@@ -203,11 +230,8 @@ class Evaluator(Statements):
             holder.append(UNKNOWN)
 
     def forget_assigned(self, nodes: Sequence[ast.AST], frame: Frame) -> None:
-        for node in nodes:
-            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-                self.write(node.id, UNKNOWN, frame)
-            elif not isinstance(node, ast.FunctionDef | ast.ClassDef | ast.Call):
-                self.forget_assigned(list(ast.iter_child_nodes(node)), frame)
+        for name in {name for node in nodes for name in _assigned_names(node)}:
+            self.write(name, UNKNOWN, frame)
 
     def attribute(self, value: Value, name: str) -> Value:
         if isinstance(value, Ref):
@@ -232,18 +256,19 @@ class Evaluator(Statements):
                 self._on_yield[-1](item)
         elif isinstance(node, ast.Call):
             self.call(node, frame, for_effect=True)
+        elif isinstance(node, ast.Name):  # a test of whether the name exists
+            if self.read(node.id, frame) == Ref(f"builtins.{node.id}") and not hasattr(builtins, node.id):
+                raise Raised("NameError")
         else:
             self.value(node, frame)
 
     def call(self, node: ast.Call, frame: Frame, for_effect: bool = False) -> Value:
         opener = self._opener(node.func, frame)
         callee = Ref(opener) if opener else self.value(node.func, frame)
-        if (
-            for_effect
-            and frame.variables is None
-            and isinstance(callee, Function | Class)
-            and not _may_load(callee)
-        ):
+        if not _is_worth_calling(callee, for_effect):
+            for argument in node.args:
+                if isinstance(argument, ast.Call):
+                    self.call(argument, frame, for_effect=True)
             return UNKNOWN
         arguments = self.values(node.args, frame)
         keywords = {item.arg: self.value(item.value, frame) for item in node.keywords if item.arg}
@@ -260,11 +285,9 @@ class Evaluator(Statements):
             return methods.call(self.trace, callee, arguments, keywords)
         if isinstance(callee, Function):
             return self._call_function(callee, arguments, keywords)
-        if isinstance(callee, Class) and _may_load(callee) and not callee.node.bases:
-            instance = Instance(callee)
-            self._call_function(_method(instance, "__init__"), arguments, keywords)
-            return instance
-        return UNKNOWN
+        instance = Instance(callee)
+        self._call_function(_method(instance, "__init__"), arguments, keywords)
+        return instance
 
     def _opener(self, node: ast.expr, frame: Frame) -> str | None:
         """`torch.ops.load_library` and its like are `ctypes.CDLL` by another name."""
@@ -366,15 +389,35 @@ def _method(instance: Instance, name: str) -> Value:
     return UNKNOWN
 
 
-def _may_assign(statement: str, name: str) -> bool:
-    word = re.escape(name)
-    assigned = rf"(?<![\w.]){word}\b(?:[\w\s,)]*(?::[^=\n]+|[+|])?=(?!=)|\.\w+\(|\[)"
-    pattern = rf"{assigned}|(?:def|class|as|for) {word}\b"
-    return not statement.startswith(DEFINITION_STARTS) and re.search(pattern, statement) is not None
+def _is_data(value: Value) -> bool:
+    return not isinstance(value, Ref | Module | Member | Function | Class)
 
 
 def _may_load(callee: Function | Class) -> bool:
     names = callee.frame.names
     assert isinstance(names, ModuleNames)
-    index = names.source.definitions.get(callee.node.name)
-    return names.opens_by_hand or index is None or may_load(names.source.statements[index])
+    return names.source.may_load(callee.node.name)
+
+
+def _is_worth_calling(callee: Value, for_effect: bool) -> bool:
+    if isinstance(callee, Function):
+        is_short = (callee.node.end_lineno or 0) - callee.node.lineno < _LONGEST_HELPER
+        return _may_load(callee) or (not for_effect and is_short)
+    if isinstance(callee, Class):
+        return _may_load(callee) and not callee.node.bases
+    return isinstance(callee, Method) or (
+        isinstance(callee, Ref) and (callee.name in _MODELLED_HERE or stdlib.is_modelled(callee.name))
+    )
+
+
+def _assigned_names(node: ast.AST) -> list[str]:
+    """Kept on the node, since the same statement is often forgotten many times."""
+    if "assigned_names" not in vars(node):
+        if isinstance(node, ast.Name):
+            names = [node.id] if isinstance(node.ctx, ast.Store) else []
+        elif isinstance(node, ast.FunctionDef | ast.ClassDef | ast.Call | ast.Expr | ast.Return | ast.Raise):
+            names = []
+        else:
+            names = [name for child in ast.iter_child_nodes(node) for name in _assigned_names(child)]
+        vars(node)["assigned_names"] = names
+    return vars(node)["assigned_names"]  # type: ignore[no-any-return]

@@ -43,7 +43,8 @@ _COMPARISONS: dict[type[ast.cmpop], _Operator] = {
     ast.In: lambda item, items: item in items,
     ast.NotIn: lambda item, items: item not in items,
 }
-MAX_STEPS = 50_000
+MAX_STEPS = 20_000
+"""For one top-level statement, with all that it calls."""
 
 
 class OutOfSteps(Exception):

@@ -12,8 +12,13 @@ _DEFINITION = re.compile(r"(?:def|class)\s+(\w+)")
 _PLAIN_IMPORT = re.compile(r"(?:from\s+(\.*)\s*([\w.]*)\s+)?import\b([\w\s.,()*\\]+)")
 _COMMENT = re.compile(r"#.*")
 _LOADER_WORDS = ("DLL(", "dlopen(", "dlopenflags(", "LoadLibrary(", "load_library(", "add_dll_directory(")
-_MATTERS = re.compile(r"import|environ|sys\.path|(?:oad|dll|DLL|_lib)\w*\(")
-_BARE_CALL = re.compile(r"[\w.]+\(")
+_MATTERS = re.compile(r"import[ _]|environ(?:\[|\.setdefault)|sys\.path\.|(?:_load|load_|dll|_lib)\w*\(")
+_IMPORTS = re.compile(r"import[ _]")
+_BARE_CALL = re.compile(r"(\w+)(?:\.(\w+))?\(")
+_CALL = re.compile(r"(\w+)\(")
+_ASSIGNED = re.compile(
+    r"^[ \t]*(?:(?:def|class|for) (\w+)|([\w, ]+?) *(?::[^=\n]+|[+|])?=|(\w+)(?:\.\w+\(|\[))", re.M
+)
 DEFINITION_STARTS = ("def ", "class ", "@", "async ")
 _MAX_JOINED = 2000
 
@@ -30,15 +35,53 @@ class Source:
     def __init__(self, text: str) -> None:
         text = _without_long_strings(text)
         self.statements = _STATEMENT_START.split("\n" + text)
-        self.opens_by_hand = any(word in text for word in _LOADER_WORDS)
+        self.opens_by_hand = _opens(text)
         self._trees: dict[int, list[ast.stmt] | None] = {}
 
     def matters(self, index: int) -> bool:
-        """Whether the statement could load something, as far as its text shows."""
+        """Whether the statement could load something, as far as this module's text shows."""
         text = self.statements[index]
         if text.startswith(DEFINITION_STARTS):
             return False
-        return "(" in text if self.opens_by_hand and "import" not in text else may_load(text)
+        if self.opens_by_hand and (_opens(text) or not self.openers.isdisjoint(_CALL.findall(text))):
+            return True
+        return _MATTERS.search(text) is not None
+
+    def bare_call(self, index: int) -> tuple[str, str | None] | None:
+        """The one or two names before the bracket, when the statement is a call and nothing else."""
+        match = _BARE_CALL.match(self.statements[index])
+        return (match[1], match[2]) if match else None
+
+    def may_load(self, function: str) -> bool:
+        index = self.definitions.get(function)
+        if index is None:
+            return self.opens_by_hand
+        return function in self.openers or _IMPORTS.search(self.statements[index]) is not None
+
+    @cached_property
+    def openers(self) -> set[str]:
+        """The functions and classes that can open a library, themselves or through each other."""
+        texts = {name: self.statements[index] for name, index in self.definitions.items()}
+        found = {name for name, text in texts.items() if _opens(text)} if self.opens_by_hand else set()
+        latest = found
+        while latest:
+            latest = {
+                n for n, text in texts.items() if n not in found and any(f"{o}(" in text for o in latest)
+            }
+            found = found | latest
+        return found
+
+    @cached_property
+    def assignments(self) -> dict[str, list[int]]:
+        """For each name, the statements that may set or change it."""
+        table: dict[str, list[int]] = {name: [index] for name, index in self.definitions.items()}
+        for index, text in enumerate(self.statements):
+            if not text.startswith((*DEFINITION_STARTS, "from ", "import ")):
+                for name in {
+                    n.strip() for groups in _ASSIGNED.findall(text) for n in "".join(groups).split(",")
+                }:
+                    table.setdefault(name, []).append(index)
+        return table
 
     @cached_property
     def definitions(self) -> dict[str, int]:
@@ -79,8 +122,8 @@ class Source:
         return _parse(text)
 
 
-def may_load(text: str) -> bool:
-    return bool(_BARE_CALL.match(text) or _MATTERS.search(text))
+def _opens(text: str) -> bool:
+    return any(word in text for word in _LOADER_WORDS)
 
 
 def _bracket_depth(text: str) -> int:

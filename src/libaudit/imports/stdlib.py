@@ -72,6 +72,10 @@ def constant(trace: Trace, name: str) -> Value:
     return Ref(name)
 
 
+def is_modelled(name: str) -> bool:
+    return name in _MODELS
+
+
 def call(trace: Trace, name: str, arguments: list[Value], keywords: dict[str, Value]) -> Value:
     model = _MODELS.get(name)
     try:

@@ -34,6 +34,8 @@ class Mode(IntFlag):
     NOLOAD = 0x4
     DEEPBIND = 0x8
     GLOBAL = 0x100
+    PLAIN_SEARCH = 0x10000
+    """Windows only: `LoadLibrary`'s classic search, in place of the one that Python asks for (W14)."""
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from libaudit.simulation.run import START_UP, Run
 from libaudit.wording import counted, listed
 
 _LINKER_NAMES = frozenset({"_init", "_fini", "_edata", "_end", "__bss_start", "main"})
+_C_LIBRARY = ("libc.so.6", "libm.so.6")
 _FAMILIES = {
     "HDF5": r"H5[A-Z]",
     "protobuf": r"_ZNK?6google8protobuf",
@@ -150,7 +151,7 @@ def _interposed(run: Run) -> Iterator[Draft]:
     outsiders = {
         loaded.binary: loaded
         for loaded in run.process.global_scope
-        if loaded.ancestry[0].via != "preload" and loaded.binary.soname not in ("libc.so.6", "libm.so.6")
+        if loaded.ancestry[0].via != "preload" and loaded.binary.soname not in _C_LIBRARY
     }
     for user in run.objects:
         for provider in dict.fromkeys(b.provider for b in user.bindings if b.provider in outsiders):
@@ -162,7 +163,9 @@ def _interposed(run: Run) -> Iterator[Draft]:
             ):
                 continue
             bound = user.bound_to(provider)
-            meant = frozenset[str]().union(*(bound & binary.symbols.defined for binary in own))
+            # The interpreter holds copies of libc's variables, such as stdout, by design.
+            others = (binary for binary in own if binary.soname not in _C_LIBRARY)
+            meant = frozenset[str]().union(*(bound & binary.symbols.defined for binary in others))
             if names := captured(user.binary, meant, provider):
                 yield _interposition(run, user, outsiders[provider], sorted(names))
 

@@ -1,0 +1,48 @@
+"""Gathers findings, counts and gaps into a report."""
+
+import os
+from collections.abc import Iterator, Sequence
+
+from libaudit.audit.simulator import Simulator
+from libaudit.environment.model import Environment
+from libaudit.results import Finding, Report, Target, Unreadable
+from libaudit.simulation.run import Run
+from libaudit.wording import counted, dotted, listed
+
+
+def build_report(
+    simulator: Simulator, found: tuple[Finding, ...], runs: Sequence[Run], loaded: tuple[str, ...] | None
+) -> Report:
+    environment = simulator.environment
+    binaries = {o.binary for run in runs for attempt in run.attempts for o in attempt.outcome.added}
+    version = environment.interpreter.version
+    return Report(
+        target=Target(
+            path=environment.files.real(environment.path) or environment.path,
+            platform=str(environment.platform),
+            python=dotted(version) if version else None,
+            kind=environment.kind,
+        ),
+        findings=found,
+        unreadable=tuple(Unreadable(*row) for row in sorted(environment.files.unreadable.items())),
+        library_count=len(binaries),
+        package_count=len({owner for b in binaries if (owner := environment.owner(b.path)).kind != "system"}),
+        limits=tuple(_limits(simulator, environment, runs)),
+        loaded=loaded,
+    )
+
+
+def _limits(simulator: Simulator, environment: Environment, runs: Sequence[Run]) -> Iterator[str]:
+    yield from environment.limits
+    if not environment.has_system:
+        yield (
+            f"the system libraries of a {environment.platform} machine cannot be seen from here, "
+            "so they are assumed"
+        )
+    if hooks := environment.import_path.unfollowed_hooks:
+        yield f"editable installs whose import hook was not followed: {listed(map(os.path.basename, hooks))}"
+    if guessed := [os.path.basename(path) for run in runs for path in run.guessed]:
+        yield f"assumed to be opened by Python code that could not be followed: {listed(guessed)}"
+    if sources := sorted(simulator.planner.unfollowed):
+        names = listed(map(environment.short_name, sources), 3)
+        yield f"imports in {counted(len(sources), 'source file')} could not be followed: {names}"

@@ -1,0 +1,1 @@
+"""What the tests share: compilers, scratch environments and the command line."""

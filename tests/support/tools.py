@@ -1,0 +1,42 @@
+"""Optional tools. A test that lacks one skips and names it, except in CI, where that is a failure."""
+
+import glob
+import os
+import shutil
+
+import pytest
+
+
+def missing(what):
+    if os.environ.get("CI"):
+        pytest.fail(f"{what} is not installed; .ci/run should install it")
+    pytest.skip(f"needs {what}")
+
+
+def tool(name):
+    """The program's path. Debian puts a version after the names of some of LLVM's."""
+    found = shutil.which(name) or max(glob.glob(f"/usr/lib/llvm-*/bin/{name}"), default=None)
+    return found or missing(name)
+
+
+def system_file(pattern, package):
+    """The real path of a file that a system package provides."""
+    found = sorted(glob.glob(pattern))
+    return os.path.realpath(found[-1]) if found else missing(package)
+
+
+def system_library(name, package):
+    return system_file(f"/usr/lib*/**/{name}", package)
+
+
+def offline(*command):
+    """The command inside a network namespace that has only loopback, as MPI and wine must run."""
+    return [
+        tool("unshare"),
+        "-rn",
+        "sh",
+        "-c",
+        f'{tool("ip")} link set lo up && exec "$@"',
+        "-",
+        *map(str, command),
+    ]
