@@ -1,5 +1,6 @@
 """Opens each binary once, and remembers the ones that could not be read."""
 
+import importlib
 import re
 
 from libaudit.binaries import elf_image
@@ -52,15 +53,38 @@ class BinaryStore:
             self.files.unreadable[self.files.real(path) or path] = str(found)
         return None
 
+    def system_of(self, path: str) -> System | None:
+        """Which system the file is for, from its first bytes alone."""
+        try:
+            with viewing(self.files.real(path) or path) as view:
+                return _system_of(view.read_some(0, 4))
+        except BadBinary:
+            return None
+
     def _parse(self, path: str, view: FileView) -> Binary:
         start = view.read_some(0, 512)
-        if start.startswith(elf_image.MAGIC):
-            return read_elf(path, view, self.files.unreadable.__setitem__)
-        if start.startswith((b"MZ", *_MACHO_MAGICS)):
-            raise NotALibrary("invalid ELF header: a Windows or macOS binary", refused=True)
+        system, on_damage = _system_of(start), self.files.unreadable.__setitem__
+        if system and self.system not in (None, system):
+            raise NotALibrary(f"a {system} binary", refused=True)
+        if system == "linux":
+            return read_elf(path, view, on_damage)
+        if system == "windows":
+            return importlib.import_module("libaudit.binaries.pe").read_pe(path, view, on_damage)  # type: ignore[no-any-return]
+        if system == "macos":
+            return importlib.import_module("libaudit.binaries.macho").read_macho(
+                path, view, on_damage, self.machine
+            )  # type: ignore[no-any-return]
+        if self.system in ("windows", "macos"):
+            raise BadBinary(f"not a {'PE' if self.system == 'windows' else 'Mach-O'} file", refused=True)
         reason = "file too short" if len(start) < 64 else "invalid ELF header"
         if _LINKER_SCRIPT.search(start):
             raise NotALibrary(f"{reason}: a linker script", refused=True)
         if start.startswith(b"version https://git-lfs"):
             reason += ": a Git LFS pointer"
         raise BadBinary(reason, refused=True)
+
+
+def _system_of(start: bytes) -> System | None:
+    if start.startswith(elf_image.MAGIC):
+        return "linux"
+    return "windows" if start.startswith(b"MZ") else "macos" if start.startswith(_MACHO_MAGICS) else None

@@ -1,5 +1,6 @@
 """The command line's entry point, and the one place where errors become an exit status."""
 
+import importlib.util
 import os
 import sys
 import traceback
@@ -26,6 +27,9 @@ app = typer.Typer(
 )
 for command in (scan, explain, rules):
     app.command()(command)
+for name in ("graph", "diff", "run", "triage"):
+    if importlib.util.find_spec(f"libaudit.cli.{name}"):
+        importlib.import_module(f"libaudit.cli.{name}").register(app)
 
 
 def _print_version(wanted: bool) -> None:

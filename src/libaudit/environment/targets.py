@@ -165,6 +165,7 @@ def _with_interpreter(
             f"the interpreter ({where}) is gone or unreadable: only packages were audited"
         )
         return environment
+    store.system, store.machine = program.platform.system, program.platform.machine
     conda = list(conda_distributions(files, interpreter.base_prefix or path))
     kind: Kind = "venv" if venv_config is not None else "conda" if conda else "interpreter"
     distributions = _distributions(files, import_path, conda)
@@ -193,11 +194,14 @@ def _without_interpreter(
     interpreter: Interpreter,
 ) -> Environment:
     """The platform and the Python version are those of most of the files."""
+    systems = Counter(filter(None, (store.system_of(file.path) for file in found)))
+    store.system = max(systems, key=systems.__getitem__, default=None)
     binaries = [binary for file in found if isinstance(binary := store.examine(file.path), Binary)]
     platforms = Counter(binary.platform for binary in binaries)
     platform = max(platforms, key=lambda p: (p.libc is not None, platforms[p]), default=host_platform())
     if platform.system == "linux" and platform.libc is None:
         platform = replace(platform, libc="glibc")
+    store.machine = platform.machine
     tags = (re.search(r"\.(?:cpython-|cp)(\d)(\d+)(t?)[\w-]*\.(?:so|pyd)$", file.path) for file in found)
     suffixes = Counter((tag[0], int(tag[1]), int(tag[2]), tag[3]) for tag in tags if tag)
     if suffixes and interpreter.version is None:
