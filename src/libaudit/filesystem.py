@@ -2,6 +2,9 @@
 
 Every path in libaudit is a path on this host. An absolute path that was read from a file (a
 search path, a link's target) first goes through `locate`, which moves it under the root.
+
+Wheels and images are an overlay: their names, folders and links exist only in memory, and the
+content of each file lies in a scratch folder. So only this module may hand a path to the system.
 """
 
 import codecs
@@ -9,22 +12,72 @@ import fnmatch
 import os
 import stat
 from collections.abc import Iterable, Mapping
-from typing import BinaryIO
+from dataclasses import dataclass, field
+from typing import BinaryIO, Literal
 
 MAX_LINKS = 40
 MAX_TEXT_BYTES = 256 * 2**20
 
 
+@dataclass(frozen=True, slots=True)
+class Stored:
+    """A file of the overlay."""
+
+    content: str
+
+
+@dataclass(frozen=True, slots=True)
+class Link:
+    target: str
+
+
+Node = Stored | Link | Literal["folder", "gone"]
+
+
+@dataclass(slots=True)
+class Listing:
+    """What the overlay says of one folder."""
+
+    on_disk: bool
+    nodes: dict[str, Node] = field(default_factory=dict)
+
+
+class _OverlaidPath(str):
+    """A real path that remembers where its content is, for readers that are given only the path."""
+
+    content: str
+
+
 class FileSystem:
-    def __init__(self, root: str | None = None, kept: Iterable[str] = ()) -> None:
+    def __init__(
+        self,
+        root: str | None = None,
+        kept: Iterable[str] = (),
+        overlay: dict[str, Listing] | None = None,
+        working_folder: str | None = None,
+    ) -> None:
         """`kept` names folders outside the root that stay where they are, such as the environment."""
-        self.root = os.path.realpath(root).rstrip(os.sep) if root else ""
+        self.overlay = overlay or {}
+        """By real folder. When it is not empty, the target is not on disk and cannot be run."""
+        self.root = root if root in self.overlay else os.path.realpath(root).rstrip(os.sep) if root else ""
+        self.working_folder = working_folder or self.root or os.getcwd()
         self._kept = tuple(kept)
         self._real: dict[str, str | None] = {}
         self._loops: set[str] = set()
         self._entries: dict[str, dict[str, bool]] = {}
         self.unreadable: dict[str, str] = {}
         """Why each file or folder that the audit wanted could not be read."""
+
+    def fork(self) -> "FileSystem":
+        """The same files, with nothing remembered and an overlay of its own."""
+        overlay = {path: Listing(old.on_disk, dict(old.nodes)) for path, old in self.overlay.items()}
+        return FileSystem(self.root, self._kept, overlay, self.working_folder)
+
+    def forget(self) -> None:
+        """For whoever changes the overlay."""
+        self._real.clear()
+        self._loops.clear()
+        self._entries.clear()
 
     def locate(self, path: str) -> str:
         if not self.root or not path.startswith("/"):
@@ -36,7 +89,7 @@ class FileSystem:
         if path in self._real:
             return self._real[path]
         try:
-            return self._resolve(path if os.path.isabs(path) else os.path.join(os.getcwd(), path), 0)
+            return self._resolve(os.path.join(self.working_folder, path), 0)
         except (_LinkLoop, RecursionError):
             self._loops.add(path)
             self._real[path] = None
@@ -49,7 +102,7 @@ class FileSystem:
         if path in self._real:
             return self._real[path]
         folder, name = os.path.split(path)
-        if folder == path:
+        if folder == path or path == self.root:
             return path
         real = self._resolve(folder, links)
         if real is not None and name == "..":
@@ -60,25 +113,50 @@ class FileSystem:
         return real
 
     def _follow(self, path: str, links: int) -> str | None:
-        try:
-            if not stat.S_ISLNK(os.lstat(path).st_mode):
-                return path
-            target = os.readlink(path)
-        except (OSError, ValueError):
-            return None
+        node = self._node(path)
+        if isinstance(node, Stored):
+            overlaid = _OverlaidPath(path)
+            overlaid.content = node.content
+            return overlaid
+        if not isinstance(node, Link):
+            return None if node == "gone" else path
         if links == MAX_LINKS:
             raise _LinkLoop
-        if self.root and is_within(path, self.root) and target.startswith("/"):
-            target = self.root + target
+        target = node.target
+        if self.root and target.startswith("/"):
+            if is_within(path, self.root):
+                target = self.root + target
+            elif any(is_within(path, folder) for folder in self._kept):
+                target = self.locate(target)
         return self._resolve(os.path.join(os.path.dirname(path), target), links + 1)
+
+    def _node(self, path: str) -> Node | None:
+        """What is at a path whose folder is real. None for a file or folder on disk."""
+        if self.overlay:
+            folder, name = os.path.split(path)
+            listing = self.overlay.get(folder)
+            if listing and (name in listing.nodes or not listing.on_disk):
+                return listing.nodes.get(name, "gone")
+        try:
+            return Link(os.readlink(path)) if stat.S_ISLNK(os.lstat(path).st_mode) else None
+        except (OSError, ValueError):
+            return "gone"
+
+    def is_link(self, path: str) -> bool:
+        folder = self.real(os.path.dirname(path))
+        return folder is not None and isinstance(
+            self._node(os.path.join(folder, os.path.basename(path))), Link
+        )
 
     def is_file(self, path: str) -> bool:
         real = self.real(path)
-        return real is not None and os.path.isfile(real)
+        return real is not None and os.path.isfile(on_disk(real))
 
     def is_folder(self, path: str) -> bool:
         real = self.real(path)
-        return real is not None and os.path.isdir(real)
+        if real is None or isinstance(real, _OverlaidPath):
+            return False
+        return real in self.overlay or os.path.isdir(real)
 
     def entries(self, folder: str) -> Mapping[str, bool]:
         """The names in a folder, sorted, each with whether it is a folder itself."""
@@ -88,8 +166,21 @@ class FileSystem:
 
     def _list(self, folder: str) -> dict[str, bool]:
         real = self.real(folder)
-        if real is None:
+        if real is None or isinstance(real, _OverlaidPath):
             return {}
+        listing = self.overlay.get(real)
+        if listing is None:
+            return self._list_on_disk(real)
+        names = self._list_on_disk(real) if listing.on_disk else {}
+        for name, node in listing.nodes.items():
+            if node == "gone":
+                names.pop(name, None)
+            else:
+                is_link = isinstance(node, Link)
+                names[name] = self.is_folder(os.path.join(real, name)) if is_link else node == "folder"
+        return dict(sorted(names.items()))
+
+    def _list_on_disk(self, real: str) -> dict[str, bool]:
         try:
             with os.scandir(real) as listing:
                 return dict(
@@ -142,8 +233,14 @@ class _LinkLoop(Exception):
     pass
 
 
+def on_disk(real: str) -> str:
+    """Where the system finds the content of a file that `FileSystem.real` has named."""
+    return real.content if isinstance(real, _OverlaidPath) else real
+
+
 def open_regular(path: str) -> BinaryIO:
     """Open for reading, refusing the FIFOs and devices on which a read would hang."""
+    path = on_disk(path)
     if not stat.S_ISREG(os.stat(path).st_mode):
         raise OSError("not a regular file")
     return open(path, "rb")

@@ -4,11 +4,14 @@ import gc
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import TypeVar
 
 from libaudit.audit.options import Options
 from libaudit.audit.simulator import Simulator
 from libaudit.environment.targets import default_target, open_target
 from libaudit.errors import TargetError, UsageError
+
+Result = TypeVar("Result")
 
 
 @contextmanager
@@ -32,3 +35,8 @@ def opened(targets: Sequence[str], options: Options) -> Iterator[Simulator]:
     finally:
         if was_collecting:
             gc.enable()
+
+
+def presented(simulator: Simulator, result: Result) -> Result:
+    """A result as the user should see it. Call it inside `opened`, before any policy is applied."""
+    return result
