@@ -23,7 +23,11 @@ print("MAPS", *{{line.split(None, 5)[5].strip() for line in open("/proc/self/map
 def really_loaded(python, module):
     command = [python, "-B", "-c", PROBE.format(module=module)]
     done = subprocess.run(command, capture_output=True, text=True, cwd="/", stdin=subprocess.DEVNULL)
-    return {path for path in done.stdout.rpartition("MAPS\n")[2].splitlines() if os.path.isfile(path)} if done.returncode == 0 else None
+    return (
+        {path for path in done.stdout.rpartition("MAPS\n")[2].splitlines() if os.path.isfile(path)}
+        if done.returncode == 0
+        else None
+    )
 
 
 def main():
@@ -44,8 +48,14 @@ def main():
         print(f"{module:24} {both:4} of {len(real):4} real, {both:4} of {len(predicted):4} predicted")
         for label, paths in (("missed", real - predicted), ("extra", predicted - real)):
             if paths and options.misses:
-                print(f"    {label}:", *sorted(environment.short_name(path).partition(".")[0] for path in paths))
-        agreed, real_total, predicted_total = agreed + both, real_total + len(real), predicted_total + len(predicted)
+                print(
+                    f"    {label}:", *sorted(environment.short_name(path).partition(".")[0] for path in paths)
+                )
+        agreed, real_total, predicted_total = (
+            agreed + both,
+            real_total + len(real),
+            predicted_total + len(predicted),
+        )
     print(f"{agreed / real_total:.1%} of {real_total} real files predicted; ", end="")
     print(f"{agreed / predicted_total:.1%} of {predicted_total} predicted files real")
 

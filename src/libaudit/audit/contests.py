@@ -8,9 +8,8 @@ not with the square of the packages.
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from libaudit.audit.simulator import Simulator
 from libaudit.audit.survey import Profile
 from libaudit.binaries.elf import ElfBinary
 from libaudit.binaries.records import Binary
@@ -20,9 +19,8 @@ from libaudit.rules import openmp as openmp_rules
 from libaudit.rules.shadowing import captured
 from libaudit.runtimes import allocators, cuda, cxx, qt
 from libaudit.runtimes.copies import swapped_dependencies
-from libaudit.simulation.run import START_UP, Request, Standing
+from libaudit.simulation.run import START_UP, Request
 
-Scenario = tuple[Request, ...]
 _MOST_RIVALS = 4
 _SMALLEST_TLS_RESERVE = 1152
 
@@ -45,8 +43,7 @@ class Party:
 
 
 class Contests:
-    def __init__(self, simulator: Simulator, profiles: Sequence[Profile]) -> None:
-        self._simulator = simulator
+    def __init__(self, profiles: Sequence[Profile]) -> None:
         self._profiles = profiles
         self._parties = [
             Party(profile, loaded)
@@ -56,31 +53,11 @@ class Contests:
             and profile.run.package_of(loaded) is profile.distribution
         ]
         self._parties.sort(key=lambda party: party.preference)
-        self._requests: dict[tuple[Request, Binary], Request] = {}
 
-    def scenarios(self) -> list[Scenario]:
+    def groups(self) -> Iterator[Sequence[Party]]:
+        """Each is a list of parties to bring into one process, in that order."""
         groups = itertools.chain(self._for_names(), self._for_symbols(), self._for_runtimes())
-        scenarios = (tuple(dict.fromkeys(map(self._request_for, group))) for group in groups)
-        return [scenario for scenario in dict.fromkeys(scenarios) if len(scenario) > 1]
-
-    def _request_for(self, party: Party) -> Request:
-        """The import that a user would write: a public module, where one is found to reach the object."""
-        request, binary = party.request, party.loaded.binary
-        if (request, binary) not in self._requests:
-            public = ".".join(
-                itertools.takewhile(lambda part: not part.startswith("_"), request.name.split("."))
-            )
-            if party.profile.distribution.kind == "stdlib":
-                wish = replace(request, name=request.name.lstrip("_"))
-            else:
-                wish = replace(request, name=public, standing=max(request.standing, Standing.OPTIONAL))
-            reaches = wish != request and bool(wish.name) and self._reaches(wish, binary)
-            self._requests[request, binary] = wish if reaches else request
-        return self._requests[request, binary]
-
-    def _reaches(self, request: Request, binary: Binary) -> bool:
-        run = self._simulator.run([request])
-        return any(loaded.binary is binary and run.reached_by(loaded).sure for loaded in run.objects)
+        return (group for group in groups if len({party.profile for party in group}) > 1)
 
     def _for_names(self) -> Iterator[Sequence[Party]]:
         holders: dict[str, dict[Binary, list[Party]]] = defaultdict(dict)

@@ -8,8 +8,9 @@ from libaudit.audit.findings import Findings
 from libaudit.audit.options import Options
 from libaudit.audit.report import build_report
 from libaudit.audit.requests import named_requests, top_level_modules
+from libaudit.audit.scenarios import Scenarios
 from libaudit.audit.simulator import Simulator
-from libaudit.audit.survey import profiles_of
+from libaudit.audit.survey import survey
 from libaudit.environment.distributions import Distribution
 from libaudit.environment.inventory import NativeFile
 from libaudit.results import Report
@@ -48,17 +49,13 @@ def audit_distributions(
     findings = Findings(simulator, options.overrides)
     bare = simulator.start()
     findings.add(bare, [*judge(bare), *installs.check_environment(bare, whole=True)])
-    profiles = []
-    for number, distribution in enumerate(distributions, 1):
-        options.progress(f"simulating {distribution.name} ({number} of {len(distributions)})")
-        for profile in profiles_of(simulator, distribution):
-            profiles.append(profile)
-            findings.add(profile.run, judge(profile.run))
-    scenarios = Contests(simulator, profiles).scenarios()
-    for number, scenario in enumerate(scenarios, 1):
-        options.progress(f"trying import orders ({number} of {len(scenarios)})")
-        run = simulator.run(scenario)
-        findings.add(run, judge(run))
+    sketcher = simulator.sketching()
+    profiles = survey(simulator, sketcher, distributions, options.progress)
+    for profile in profiles:
+        findings.add(profile.run, profile.drafts)
+    options.progress("trying import orders")
+    for run, drafts in Scenarios(simulator, sketcher).play(Contests(profiles).groups()):
+        findings.add(run, drafts)
     options.progress("checking remedies")
     runs = [bare, *(profile.run for profile in profiles)]
     return Audit(build_report(simulator, findings.finish(), runs, None), runs)

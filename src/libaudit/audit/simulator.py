@@ -1,11 +1,13 @@
 """Runs scenarios against one environment, sharing all that they have in common."""
 
+import copy
 import os
 from collections.abc import Iterable, Mapping
 
 from libaudit.audit.options import changed
 from libaudit.environment.model import Environment
 from libaudit.imports.planner import Planner
+from libaudit.imports.sketch import Sketcher
 from libaudit.loader.records import Machine
 from libaudit.loader.start import start_process
 from libaudit.platforms import Assumptions
@@ -28,6 +30,13 @@ class Simulator:
         self._variables = variables
         self._assumptions = assumptions
         self._started: dict[frozenset[tuple[str, str | None]], Run] = {}
+
+    def sketching(self) -> "Simulator":
+        """A twin that does not follow Python's imports, to see cheaply whether that is needed."""
+        twin = copy.copy(self)
+        twin.planner = Sketcher(self.environment, self.planner)
+        twin.importer = Importer(self.environment, twin.planner)
+        return twin
 
     def start(self, changes: Mapping[str, str | None] | None = None) -> Run:
         """A fresh interpreter, with some variables changed."""

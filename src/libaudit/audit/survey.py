@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from libaudit.audit.options import Progress
 from libaudit.audit.requests import top_level_modules
 from libaudit.audit.simulator import Simulator
 from libaudit.binaries.records import Binary
@@ -10,6 +11,11 @@ from libaudit.environment.distributions import Distribution
 from libaudit.environment.inventory import NativeFile
 from libaudit.environment.modules import Module
 from libaudit.imports import known
+from libaudit.imports.sketch import Sketcher
+from libaudit.results import Severity
+from libaudit.rules.drafts import Draft
+from libaudit.rules.engine import judge
+from libaudit.runtimes import cxx, mpi, openmp
 from libaudit.simulation.run import Request, Run, Standing
 
 
@@ -17,9 +23,65 @@ from libaudit.simulation.run import Request, Run, Standing
 class Profile:
     distribution: Distribution
     run: Run
+    drafts: Sequence[Draft]
+    is_sketch: bool = False
 
 
-def profiles_of(simulator: Simulator, distribution: Distribution) -> Iterator[Profile]:
+def survey(
+    simulator: Simulator, sketcher: Simulator, distributions: Sequence[Distribution], progress: Progress
+) -> list[Profile]:
+    """Source is read only for the packages whose sketch shows something that depends on it."""
+    profiles = []
+    for number, distribution in enumerate(distributions, 1):
+        progress(f"simulating {distribution.name} ({number} of {len(distributions)})")
+        sketch = _sketch(sketcher, distribution)
+        if sketch:
+            profiles.append(sketch)
+        else:
+            profiles += _exact(simulator, distribution)
+    # Any other package may import a module that is broken, and then fail with it.
+    if any(map(_has_broken_module, profiles)):
+        return [
+            exact for p in profiles for exact in (_exact(simulator, p.distribution) if p.is_sketch else [p])
+        ]
+    return profiles
+
+
+def is_alarming(run: Run, drafts: Sequence[Draft]) -> bool:
+    return any(a.outcome.problems for a in run.attempts) or any(
+        d.severity is not Severity.NOTE for d in drafts
+    )
+
+
+def _has_broken_module(profile: Profile) -> bool:
+    attempts = (a for a in profile.run.attempts if a.fatal and a.request.standing >= Standing.OPTIONAL)
+    return any(attempt.importers for attempt in attempts)
+
+
+def _exact(simulator: Simulator, distribution: Distribution) -> list[Profile]:
+    return [Profile(distribution, run, judge(run)) for run in _runs_of(simulator, distribution)]
+
+
+def _sketch(sketcher: Simulator, distribution: Distribution) -> Profile | None:
+    assert isinstance(sketcher.planner, Sketcher)
+    if distribution.kind == "stdlib" or sketcher.environment.platform.system == "windows":
+        return None  # on Windows hardly anything loads until its package has added a folder
+    if not all(map(sketcher.planner.can_sketch, top_level_modules(sketcher.environment, distribution))):
+        return None
+    (run,) = _runs_of(sketcher, distribution)
+    plugins = (a for a in run.attempts if a.request.standing is Standing.PLUGIN)
+    # Code that the sketch left out may load one of these.
+    if any(
+        openmp.identify(o.binary) or mpi.identify(o.binary) or cxx.is_libstdcxx(o.binary)
+        for a in plugins
+        for o in a.outcome.added
+    ):
+        return None
+    drafts = [] if is_alarming(run, ()) else judge(run)
+    return None if is_alarming(run, drafts) else Profile(distribution, run, drafts, is_sketch=True)
+
+
+def _runs_of(simulator: Simulator, distribution: Distribution) -> Iterator[Run]:
     environment = simulator.environment
     files = environment.files_by_owner.get(distribution, ())
     modules = {file: environment.extension_at(file) for file in files}
@@ -29,7 +91,7 @@ def profiles_of(simulator: Simulator, distribution: Distribution) -> Iterator[Pr
         for module in extensions:
             run = simulator.start()
             _load_extension(simulator, run, Request(module.name, is_survey=True), module)
-            yield Profile(distribution, run)
+            yield run
         return
     run = _import_top_level(simulator, distribution)
     attempted = {attempt.importers[-1] for attempt in run.attempts if attempt.importers and attempt.sure}
@@ -40,7 +102,7 @@ def profiles_of(simulator: Simulator, distribution: Distribution) -> Iterator[Pr
             _load_extension(simulator, run, optional_request(module), module)
     simulator.importer.first_calls(run)
     _try_plugins(simulator, run, [file for file, module in modules.items() if module is None])
-    yield Profile(distribution, run)
+    yield run
 
 
 def optional_request(module: Module) -> Request:

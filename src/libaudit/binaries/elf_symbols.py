@@ -81,7 +81,11 @@ def read_symbols(image: ElfImage, version_names: Mapping[int, str]) -> ElfSymbol
     defined = table.names_at(exported)
     looked_up = [index for index in relocated if info[index] >> 4 and not other[index] & 3]
     vague = [index for index in exported if info[index] >> 4 != STB_GLOBAL]
-    old = [index for index in exported if versym[index] & HIDDEN_VERSION] if versym else []
+    old = (
+        [index for index in exported if versym[index] & HIDDEN_VERSION]
+        if max(versym, default=0) > INDEX_MASK
+        else []
+    )
     hidden = table.names_at(old)
     if hidden:
         hidden -= table.names_at([index for index in exported if not versym[index] & HIDDEN_VERSION])
@@ -98,7 +102,7 @@ def read_symbols(image: ElfImage, version_names: Mapping[int, str]) -> ElfSymbol
         defined=defined,
         undefined=table.names_at([index for index in looked_up if not section[index]]),
         vague=table.names_at(vague),
-        definitions=table.by_version(exported, version_names) if versym else {None: defined},
+        definitions=table.by_version(exported, version_names, defined),
         default=defined - unreachable if unreachable else defined,
         hidden=hidden,
         unique=table.names_at([index for index in vague if info[index] >> 4 == STB_GNU_UNIQUE]),
@@ -145,9 +149,14 @@ class _Table:
     def names_at(self, indexes: list[int]) -> frozenset[str]:
         return frozenset(map(self.names.__getitem__, indexes))
 
-    def by_version(self, indexes: list[int], version_names: Mapping[int, str]) -> ByVersion:
+    def by_version(
+        self, indexes: list[int], version_names: Mapping[int, str], names: frozenset[str] | None = None
+    ) -> ByVersion:
+        names = self.names_at(indexes) if names is None else names
         if not self.versym:
-            return {None: self.names_at(indexes)}
+            return {None: names}
+        if len(numbers := set(map(self.versym.__getitem__, indexes))) == 1:
+            return {version_names.get(numbers.pop() & INDEX_MASK): names}
         by_number = defaultdict(list)
         for index in indexes:
             by_number[self.versym[index]].append(index)
@@ -163,16 +172,18 @@ def _names(image: ElfImage, starts: Sequence[int]) -> list[str]:
     # Latin-1 keeps offsets equal to those of the bytes; symbols are compared far more often than shown.
     text = image.at(address, size, "string table").decode("latin-1")
     find = text.find
-    ends = []
-    allowance = MAX_NAME_GROWTH * size + 2**20
-    for first in range(0, len(starts), 256):
-        batch = starts[first : first + 256]
-        found = [find("\0", start) for start in batch]
-        allowance -= sum(found) - sum(batch)
-        if -1 in found or allowance < 0:
+    names: list[str] = []
+    allowance = MAX_NAME_GROWTH * size + 2**20  # names may overlap, so a small file could spell out gigabytes
+    batch_size = max(1, 2**28 // (size + 1))
+    if max(starts) >= size or find("\0", max(starts)) < 0:
+        raise BadBinary("its symbol names do not fit its string table")
+    for first in range(0, len(starts), batch_size):
+        batch = [text[start : find("\0", start)] for start in starts[first : first + batch_size]]
+        allowance -= sum(map(len, batch))
+        if allowance < 0:
             raise BadBinary("its symbol names do not fit its string table")
-        ends += found
-    return [text[start:end] for start, end in zip(starts, ends, strict=True)]
+        names += batch
+    return names
 
 
 class _Relocations:

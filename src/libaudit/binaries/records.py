@@ -84,4 +84,5 @@ class Binary(ABC):
         return None
 
     def defines(self, *names: str) -> bool:
-        return self.symbols.defined.issuperset(names)
+        defined = self.symbols.defined
+        return names[0] in defined and defined.issuperset(names)

@@ -72,6 +72,7 @@ class Evaluator(Statements):
                     self.run_import(statement, frame)
                 elif not source.matters(names.position) and not self._calls_a_loader(names):
                     names.skipped.add(names.position)
+                    self._import_lazy_submodules(names)
                 elif (tree := source.tree(names.position)) is not None:
                     self.run(tree, frame)
                 elif re.search(r"^\s*(from \S+ )?import ", source.statements[names.position], re.MULTILINE):
@@ -84,6 +85,16 @@ class Evaluator(Statements):
                 names.unparsed = True
         names.position = len(source.statements)
         return None
+
+    def _import_lazy_submodules(self, names: ModuleNames) -> None:
+        """`np.random.Generator` at the top level imports `numpy.random`, through numpy's `__getattr__`."""
+        for alias, attribute in names.source.attributes_used(names.position):
+            package = names.values.get(alias)
+            child = self.trace.child(package, attribute) if isinstance(package, Module) else None
+            other = self._names_of(package) if child and isinstance(package, Module) else None
+            if child and other and "__getattr__" in other.source.definitions:
+                with self.trace.unsure():
+                    self.trace.import_module(child)
 
     def _calls_a_loader(self, names: ModuleNames) -> bool:
         """Decided without parsing, since most bare calls only register something."""

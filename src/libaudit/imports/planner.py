@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
-from libaudit.binaries.contents import find_all_text
+from libaudit.binaries.contents import find_all_text, texts_present
 from libaudit.binaries.records import Binary
 from libaudit.environment.model import Environment
 from libaudit.environment.modules import Module
@@ -15,8 +15,13 @@ from libaudit.imports.source import Source
 from libaudit.imports.trace import Trace
 from libaudit.imports.values import Raised
 
-_NO_FAILURES: Failures = frozenset()
-_LARGEST_SEARCHED_EXTENSION = 2**23
+NO_FAILURES: Failures = frozenset()
+_IMPORTING_CALLS = ("PyImport_ImportModule", "PyImport_Import", "PyCapsule_Import")
+_C_APIS = {
+    "datetime.datetime_CAPI": "datetime",
+    "unicodedata.ucnhash_CAPI": "unicodedata",
+    "_ARRAY_API": "numpy",
+}
 
 
 class Planner:
@@ -40,7 +45,7 @@ class Planner:
         )
         return parent and self._hooked.setdefault(name, Module(name, "namespace", parent.path, parent))
 
-    def plan(self, module: Module, failures: Failures = _NO_FAILURES) -> Plan:
+    def plan(self, module: Module, failures: Failures = NO_FAILURES) -> Plan:
         plan = self._plans.get((module, failures))
         if plan is None:
             plan = self._plans[module, failures] = self._make(module, failures)
@@ -103,11 +108,12 @@ class Planner:
                 yield from (Open(path, mode, step.sure) for path in paths)
 
     def imports_of_extension(self, module: Module) -> list[Module]:
-        """A guess, from the dotted names in its text: Cython modules import their neighbours."""
+        """A guess, from the dotted names in its text: Cython modules and users of a C API import others."""
         binary = self._environment.store.examine(module.path)
-        if not isinstance(binary, Binary) or binary.size > _LARGEST_SEARCHED_EXTENSION or not module.parent:
+        if not isinstance(binary, Binary) or binary.symbols.undefined.isdisjoint(_IMPORTING_CALLS):
             return []
-        top = re.escape(module.lineage[0].name).encode()
-        names = find_all_text(binary, top + rb"(?:\.\w+)+(?=\0)")
+        own = re.escape(module.lineage[0].name).encode()
+        texts = find_all_text(binary, own + rb"(?:\.\w+)+(?=\0)") if module.parent else []
+        names = [*texts, *(_C_APIS[text] for text in sorted(texts_present(binary, *_C_APIS)))]
         found = (self._environment.finder.find(name) for name in names)
         return [other for other in found if other and other is not module]

@@ -16,6 +16,7 @@ _MATTERS = re.compile(r"import[ _]|environ(?:\[|\.setdefault)|sys\.path\.|(?:_lo
 _IMPORTS = re.compile(r"import[ _]")
 _BARE_CALL = re.compile(r"(\w+)(?:\.(\w+))?\(")
 _CALL = re.compile(r"(\w+)\(")
+_THREE_NAMES = re.compile(r"[ (\[](\w+)\.(\w+)\.\w")
 _ASSIGNED = re.compile(
     r"^[ \t]*(?:(?:def|class|for) (\w+)|([\w, ]+?) *(?::[^=\n]+|[+|])?=|(\w+)(?:\.\w+\(|\[))", re.M
 )
@@ -51,6 +52,12 @@ class Source:
         """The one or two names before the bracket, when the statement is a call and nothing else."""
         match = _BARE_CALL.match(self.statements[index])
         return (match[1], match[2]) if match else None
+
+    def attributes_used(self, index: int) -> list[tuple[str, str]]:
+        """Each `package.submodule.name` of a plain assignment, as its first two parts."""
+        text = self.statements[index]
+        is_plain = "." in text and not text.startswith((*DEFINITION_STARTS, "if ")) and len(text) < 1000
+        return _THREE_NAMES.findall(_COMMENT.sub("", text)) if is_plain else []
 
     def may_load(self, function: str) -> bool:
         index = self.definitions.get(function)

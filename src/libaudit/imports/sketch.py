@@ -1,0 +1,72 @@
+"""Plans that leave out Python's imports, which is most of the source that an exact plan has to read.
+
+A sketch of `import package` holds only the libraries that its modules open by hand. With every
+extension loaded beside them, that shows whether a package is worth following exactly.
+"""
+
+from collections.abc import Iterator
+
+from libaudit.environment.model import Environment
+from libaudit.environment.modules import Module
+from libaudit.imports import known
+from libaudit.imports.events import Failures, Import, Open, Plan, SetMode
+from libaudit.imports.planner import NO_FAILURES, Planner
+
+_MARKS = (b"DLL(", b"dlopen", b"LoadLibrary(", b"load_library(")
+_NOT_IMPORTED = ("test", "tests", "testing", "__pycache__")
+
+
+class Sketcher(Planner):
+    def __init__(self, environment: Environment, exact: Planner) -> None:
+        super().__init__(environment, {})
+        self._exact = exact
+        self._openers: dict[Module, list[Module]] = {}
+
+    def find(self, name: str) -> Module | None:
+        return self._exact.find(name)
+
+    def source_text(self, module: Module) -> str:
+        return self._exact.source_text(module)
+
+    def plan(self, module: Module, failures: Failures = NO_FAILURES) -> Plan:
+        if failures:
+            return Plan(raises="ImportError")
+        if module.kind != "source":
+            return self._exact.plan(module)
+        top = next(package for package in module.lineage if package.kind != "namespace")
+        openers = self.openers_of(top)
+        own = self._exact.plan(module).events if module in openers else ()
+        inner = (Import(opener) for opener in openers if module is top and opener is not top)
+        return Plan((*(event for event in own if not isinstance(event, Import)), *inner))
+
+    def can_sketch(self, top: Module) -> bool:
+        """Changed dlopen flags apply to whatever is imported next, which a sketch does not know."""
+        events = (event for opener in self.openers_of(top) for event in self._exact.plan(opener).events)
+        return not any(isinstance(event, SetMode) for event in events)
+
+    def openers_of(self, top: Module) -> list[Module]:
+        """The package's modules that open a library or change the flags as they are imported."""
+        if top not in self._openers:
+            names = (name for name in known.table().modules if f"{name}.".startswith(f"{top.name}."))
+            listed = (module for module in map(self.find, names) if module and module.kind == "source")
+            candidates = dict.fromkeys([*filter(self._mentions_loading, self._near_top(top, 2)), *listed])
+            self._openers[top] = [
+                module
+                for module in candidates
+                if any(isinstance(event, Open | SetMode) for event in self._exact.plan(module).events)
+            ]
+        return self._openers[top]
+
+    def _near_top(self, module: Module, depth: int) -> Iterator[Module]:
+        if module.kind == "source":
+            yield module
+        for folder in module.folders if depth else ():
+            for entry, is_folder in self._environment.files.entries(folder).items():
+                name = entry if is_folder else entry.removesuffix(".py")
+                if name != "__init__" and name not in _NOT_IMPORTED and name.isidentifier():
+                    child = self._environment.finder.child(module, name)
+                    yield from self._near_top(child, depth - 1) if child else ()
+
+    def _mentions_loading(self, module: Module) -> bool:
+        source = self._environment.files.read_bytes(module.path) or b""
+        return any(mark in source for mark in _MARKS)
