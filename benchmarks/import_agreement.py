@@ -16,7 +16,8 @@ from libaudit.environment.targets import open_target
 # Reads the maps with built-ins alone, so that the probe itself loads nothing.
 PROBE = """
 import {module}
-print("MAPS", *{{line.split(None, 5)[5].strip() for line in open("/proc/self/maps") if "xp " in line and "/" in line}}, sep="\\n")
+lines = [line for line in open("/proc/self/maps") if "xp " in line and "/" in line]
+print("MAPS", *[line.split(None, 5)[5].strip() for line in lines], sep="\\n")
 """
 
 

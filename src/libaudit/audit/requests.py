@@ -9,6 +9,7 @@ from libaudit.environment.inventory import is_library_name
 from libaudit.environment.model import Environment
 from libaudit.environment.modules import Module
 from libaudit.errors import UsageError
+from libaudit.filesystem import is_within
 from libaudit.imports.trace import STANDARD_MODULES
 from libaudit.simulation.run import Request
 from libaudit.wording import canonical_name, did_you_mean
@@ -52,6 +53,18 @@ def _first_real_module(environment: Environment, parts: Sequence[str]) -> Module
     return None
 
 
+def file_named(environment: Environment, name: str) -> str | None:
+    """A path that the user gave: absolute, or from the working folder or the import path."""
+    files = environment.files
+    if os.path.isabs(name):
+        places = [name if files.root and is_within(name, files.root) else files.locate(name)]
+    else:
+        places = [
+            os.path.join(base, name) for base in (files.working_folder, *environment.import_path.folders)
+        ]
+    return next(filter(files.real, places), None)
+
+
 def named_requests(simulator: Simulator, names: Sequence[str]) -> list[Request]:
     return [_named_request(simulator, name) for name in names]
 
@@ -61,16 +74,12 @@ def _named_request(simulator: Simulator, name: str) -> Request:
     if "/" not in name and os.sep not in name and simulator.planner.find(name):
         return Request(name)
     if "/" in name or os.sep in name:
-        bases = (os.getcwd(), *environment.import_path.sites)
-        places = [environment.files.locate(name), *(os.path.join(base, name) for base in bases)]
-        path = next(
-            (place for place in places if os.path.isabs(place) and environment.files.real(place)), None
-        )
+        path = file_named(environment, name)
         if path is None:
             raise UsageError(f"cannot import {name}: there is no such file")
         return Request(path, is_library=True)
     if is_library_name(name):
-        paths = [*filter(os.path.isfile, [os.path.abspath(name)]), *environment.paths_named(name)]
+        paths = [*filter(None, [file_named(environment, name)]), *environment.paths_named(name)]
         return Request(paths[0] if paths else name, is_library=True)
     package, _, last = name.rpartition(".")
     parent = simulator.planner.find(package) if package else None

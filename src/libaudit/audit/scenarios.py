@@ -63,7 +63,8 @@ class Scenarios:
             for w in wishes
             if w.name and (w != request or party.profile.is_sketch) and root in self._reached(w)
         )
-        return next(found, _direct_request(party) if party.profile.is_sketch else request)
+        guessed = party.profile.is_sketch and request.standing is Standing.REQUIRED
+        return next(found, replace(request, standing=Standing.PRIVATE) if guessed else request)
 
     def _reached(self, request: Request) -> set[Binary]:
         if request not in self._reach:
@@ -73,10 +74,7 @@ class Scenarios:
 
 
 def _direct_request(party: Party) -> Request:
-    """The import of the very module that loads it."""
+    """The import of the very extension that loads it, where there is one."""
     importers = party.profile.run.added_by(party.loaded.ancestry[0]).importers
-    return (
-        optional_request(importers[-1])
-        if importers and importers[-1].name != party.request.name
-        else party.request
-    )
+    is_other = importers and importers[-1].kind == "extension" and importers[-1].name != party.request.name
+    return optional_request(importers[-1]) if is_other else party.request

@@ -1,7 +1,6 @@
 """Runs scenarios against one environment, sharing all that they have in common."""
 
 import copy
-import os
 from collections.abc import Iterable, Mapping
 
 from libaudit.audit.options import changed
@@ -49,7 +48,7 @@ class Simulator:
                 environment.has_system,
                 environment.interpreter.executable,
                 changed(self._variables, changes or {}),
-                environment.files.root or os.getcwd(),
+                environment.files.working_folder,
                 self._assumptions,
             )
             self._started[key] = self.importer.start(start_process(machine))

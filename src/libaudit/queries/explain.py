@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from libaudit.audit.options import Options
 from libaudit.audit.pipeline import Audit, audit, audit_process
+from libaudit.audit.requests import file_named
 from libaudit.audit.simulator import Simulator
 from libaudit.binaries.records import BadBinary, Binary
 from libaudit.errors import UsageError
@@ -58,12 +59,7 @@ class Explainer:
     def _path(self) -> Explanation | None:
         if "/" not in self._what and os.sep not in self._what:
             return None
-        bases = (os.getcwd(), *self._environment.import_path.folders)
-        places = [
-            self._environment.files.locate(self._what),
-            *(os.path.join(base, self._what) for base in bases),
-        ]
-        return self._about_files([place for place in places if self._environment.files.real(place)][:1])
+        return self._about_files(filter(None, [file_named(self._environment, self._what)]))
 
     def _file_name(self) -> Explanation | None:
         loaded = (binary.path for binary in self._libraries if self._what in self._libraries.names_of(binary))

@@ -43,7 +43,7 @@ def command(
         words = ["uv", "pip", *_VERBS["uv"][verb].split(), "--python", interpreter.command]
     else:
         words = [interpreter.command or "python", "-m", "pip", *_VERBS["pip"][verb].split()]
-    return shlex.join([*words, *options, *names])
+    return shlex.join([*(word.removeprefix(environment.files.root) for word in words), *options, *names])
 
 
 def command_for(run: Run, verb: str, distribution: Distribution) -> str | None:
