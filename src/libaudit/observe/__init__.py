@@ -1,0 +1,1 @@
+"""The only code that executes anything: `run` and `--confirm`."""
