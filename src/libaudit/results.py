@@ -1,7 +1,8 @@
 """What an audit returns: plain frozen records that reports render and programs read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Literal
 
 
 class Severity(StrEnum):
@@ -81,6 +82,8 @@ class Finding:
     experiment: Experiment | None = None
     confirmed: bool | None = None
     """Whether a real run showed it; None when it was not tried."""
+    packages: tuple[str, ...] = ()
+    """The distributions that it involves: first those that are imported, then the libraries' owners."""
 
     @property
     def libraries(self) -> tuple[Library, ...]:
@@ -107,10 +110,45 @@ class Target:
 
 
 @dataclass(frozen=True)
+class Resolution:
+    """How one need of a library was met. `path` is None when it is missing or only assumed."""
+
+    name: str
+    path: str | None
+    via: str
+
+
+@dataclass(frozen=True)
+class InventoryEntry:
+    """A library that the audit loaded."""
+
+    library: Library
+    name: str
+    """The path from `$SITE`, `$ENV` or the root, which is the same wherever the environment lies."""
+    size: int
+    digest: str
+    runtime: str | None
+    family: str | None
+    """What the runtime is one of, such as OpenMP."""
+    used_by: tuple[str, ...]
+    """The packages whose imports reach it."""
+    needs: tuple[Resolution, ...]
+
+
+@dataclass(frozen=True)
+class Accepted:
+    """A finding that does not count."""
+
+    finding: Finding
+    by: Literal["ignore", "baseline"]
+    reason: str
+
+
+@dataclass(frozen=True)
 class Report:
     target: Target
     findings: tuple[Finding, ...]
-    """Worst first."""
+    """Worst first, without the accepted ones."""
     unreadable: tuple[Unreadable, ...]
     library_count: int
     package_count: int
@@ -118,10 +156,21 @@ class Report:
     """What this audit had to assume or leave out."""
     loaded: tuple[str, ...] | None = None
     """Every file mapped, in load order, when one process was audited."""
+    inventory: tuple[InventoryEntry, ...] = field(default=(), repr=False)
+    accepted: tuple[Accepted, ...] = ()
+    unused_ignores: tuple[str, ...] = ()
+    unused_baseline: tuple[str, ...] = ()
+    """The baseline's entries that no finding matches any more."""
+    fail_on: Severity | None = Severity.ERROR
+    """None when nothing fails the audit."""
+    confirm_tried: bool = False
 
-    def fails(self, threshold: Severity = Severity.ERROR) -> bool:
-        """A finding that a real run has refuted does not count."""
-        return any(f.severity.rank >= threshold.rank and f.confirmed is not False for f in self.findings)
+    def fails(self, threshold: Severity | None = None) -> bool:
+        """By default as `fail_on` says. A finding that a real run has refuted does not count."""
+        threshold = threshold or self.fail_on
+        return threshold is not None and any(
+            f.severity.rank >= threshold.rank and f.confirmed is not False for f in self.findings
+        )
 
 
 @dataclass(frozen=True)

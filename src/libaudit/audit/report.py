@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
+from libaudit.audit.inventory import inventory_of
 from libaudit.audit.simulator import Simulator
 from libaudit.environment.model import Environment
 from libaudit.results import Finding, Report, Target, Unreadable
@@ -23,13 +25,24 @@ def build_report(
             python=dotted(version) if version else None,
             kind=environment.kind,
         ),
-        findings=found,
+        findings=tuple(replace(f, packages=_packages(simulator, f)) for f in found),
         unreadable=tuple(Unreadable(*row) for row in sorted(environment.files.unreadable.items())),
         library_count=len(binaries),
         package_count=len({owner for b in binaries if (owner := environment.owner(b.path)).kind != "system"}),
         limits=tuple(_limits(simulator, environment, runs)),
         loaded=loaded,
+        inventory=inventory_of(environment, runs),
     )
+
+
+def _packages(simulator: Simulator, finding: Finding) -> tuple[str, ...]:
+    environment = simulator.environment
+    modules = {name: None if os.sep in name else simulator.planner.find(name) for name in finding.imports}
+    paths = [module.path if module else name for name, module in modules.items() if module or os.sep in name]
+    owners = [*map(environment.owner, [*paths, *(library.path for library in finding.libraries)])]
+    # Nobody asked for the standard library, so it comes last.
+    owners.sort(key=lambda owner: owner.kind == "stdlib")
+    return tuple(dict.fromkeys(owner.name for owner in owners if owner.kind != "system"))
 
 
 def _limits(simulator: Simulator, environment: Environment, runs: Sequence[Run]) -> Iterator[str]:

@@ -1,9 +1,6 @@
-"""The command line's entry point, and the one place where errors become an exit status."""
+"""The commands. Their modules import only typer until one is called, which keeps `--help` quick."""
 
 import importlib.util
-import os
-import sys
-import traceback
 from typing import Annotated
 
 import typer
@@ -11,12 +8,7 @@ import typer
 from libaudit.cli.explain import explain
 from libaudit.cli.rules import rules
 from libaudit.cli.scan import scan
-from libaudit.errors import LibauditError
 from libaudit.version import __version__
-from libaudit.wording import printable
-
-CANNOT_AUDIT = 2
-INTERRUPTED = 130
 
 app = typer.Typer(
     name="libaudit",
@@ -34,7 +26,7 @@ for name in ("graph", "diff", "run", "triage"):
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        print(f"libaudit {__version__}")
+        typer.echo(f"libaudit {__version__}")
         raise typer.Exit
 
 
@@ -46,25 +38,3 @@ def _main_options(
     ] = False,
 ) -> None:
     """Predict native library conflicts in a Python environment, without running it."""
-
-
-def main() -> None:
-    try:
-        app(prog_name="libaudit")
-    except LibauditError as error:
-        _fail(printable(str(error)))
-    except KeyboardInterrupt:
-        sys.exit(INTERRUPTED)
-    except Exception as error:
-        if os.environ.get("LIBAUDIT_TRACEBACK"):
-            traceback.print_exc()
-        _fail(
-            f"internal error: {printable(repr(error))}\n"
-            "This is a bug in libaudit. Please report it, with the output of the same command "
-            "run with LIBAUDIT_TRACEBACK=1."
-        )
-
-
-def _fail(message: str) -> None:
-    print(f"libaudit: {message}", file=sys.stderr)
-    sys.exit(CANNOT_AUDIT)

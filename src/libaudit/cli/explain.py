@@ -4,9 +4,8 @@ from typing import Annotated
 
 import typer
 
-from libaudit import api
 from libaudit.cli import options
-from libaudit.cli.options import Colour, Format, Threshold
+from libaudit.cli.options import Colour, PlainFormat
 from libaudit.cli.output import deliver, progress_line, screen_for
 
 
@@ -24,25 +23,24 @@ def explain(
     glibc: options.Glibc = None,
     cuda_driver: options.CudaDriver = None,
     cuda_arch: options.CudaArch = None,
-    output_format: options.OutputFormat = Format.TEXT,
+    output_format: options.PlainOutputFormat = PlainFormat.TEXT,
     output: options.Output = None,
-    fail_on: options.FailOn = Threshold.ERROR,
+    fail_on: options.FailOn = None,
+    config: options.Config = None,
     colour: options.Colouring = Colour.AUTO,
 ) -> None:
     """Show what something is, who loads it, what it needs and its findings. Nothing is run."""
+    from libaudit import api
+    from libaudit.policy.verdict import load_policy
+
+    policy = load_policy(config, fail_on=fail_on)
     with progress_line() as progress:
-        explanation = api.explain(
-            what,
-            target,
-            imports=imports or (),
-            env=options.parse_variables(env),
-            root=root,
-            glibc=glibc,
-            cuda_driver=cuda_driver,
-            cuda_arch=cuda_arch,
-            progress=progress,
+        variables = options.parse_variables(env)
+        asked = api.options_for(
+            policy, imports or (), variables, root, glibc, cuda_driver, cuda_arch, progress
         )
-    if output_format is Format.JSON:
+        explanation = api.explain_with(what, target, asked, policy)
+    if output_format is PlainFormat.JSON:
         from libaudit.reports.json_report import dumps, explanation_document
 
         text = dumps(explanation_document(explanation))
@@ -51,4 +49,4 @@ def explain(
 
         text = render_explanation(explanation, screen_for(colour, output))
     deliver(text, output)
-    raise typer.Exit(fail_on.status_of(explanation.report))
+    raise typer.Exit(int(explanation.report.fails()))

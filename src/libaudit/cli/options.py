@@ -7,10 +7,18 @@ from typing import Annotated
 import typer
 
 from libaudit.errors import UsageError
-from libaudit.results import Report, Severity
 
 
 class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    SARIF = "sarif"
+    GITHUB = "github"
+    MARKDOWN = "markdown"
+    HTML = "html"
+
+
+class PlainFormat(StrEnum):
     TEXT = "text"
     JSON = "json"
 
@@ -20,9 +28,6 @@ class Threshold(StrEnum):
     WARNING = "warning"
     NOTE = "note"
     NEVER = "never"
-
-    def status_of(self, report: Report) -> int:
-        return int(self is not Threshold.NEVER and report.fails(Severity(self.value)))
 
 
 class Colour(StrEnum):
@@ -66,14 +71,40 @@ CudaArch = Annotated[
     str | None, typer.Option("--cuda-arch", metavar="sm_XX", help="Audit for this GPU, such as sm_86.")
 ]
 OutputFormat = Annotated[Format, typer.Option("--format", case_sensitive=False, help="The report's format.")]
+PlainOutputFormat = Annotated[
+    PlainFormat, typer.Option("--format", case_sensitive=False, help="The output's format.")
+]
 Output = Annotated[
-    str | None, typer.Option("--output", "-o", metavar="FILE", help="Write the report to this file.")
+    str | None,
+    typer.Option(
+        "--output", "-o", metavar="FILE", help="Write to this file. {host} and {rank} are filled in."
+    ),
 ]
 FailOn = Annotated[
-    Threshold,
+    Threshold | None,
     typer.Option(
-        "--fail-on", case_sensitive=False, help="Exit with 1 on a finding of this severity or worse."
+        "--fail-on",
+        case_sensitive=False,
+        help="Exit with 1 on a finding of this severity or worse. Default: error.",
     ),
+]
+Ignore = Annotated[
+    list[str] | None,
+    typer.Option("--ignore", metavar="RULE", help="Do not count this rule's findings. Repeatable."),
+]
+Baseline = Annotated[
+    str | None, typer.Option("--baseline", metavar="FILE", help="Do not count the findings in this file.")
+]
+Config = Annotated[
+    str | None,
+    typer.Option(
+        "--config",
+        metavar="FILE",
+        help="Read settings from this file, not from the nearest libaudit.toml or pyproject.toml.",
+    ),
+]
+Notes = Annotated[
+    bool, typer.Option("--notes", "-v", help="Show notes and accepted findings, not only their count.")
 ]
 Colouring = Annotated[Colour, typer.Option("--color", case_sensitive=False, help="When to use colour.")]
 

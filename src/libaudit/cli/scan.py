@@ -1,13 +1,36 @@
 """`libaudit scan`."""
 
-from typing import Annotated
+import os
+import sys
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from libaudit import api
 from libaudit.cli import options
-from libaudit.cli.options import Colour, Format, Threshold
-from libaudit.cli.output import deliver, progress_line, screen_for
+from libaudit.cli.gate import Gate
+from libaudit.cli.options import Colour, Format
+from libaudit.cli.output import progress_line, say, write_file
+from libaudit.errors import UsageError
+
+if TYPE_CHECKING:
+    from libaudit.results import Report
+
+WriteBaseline = Annotated[
+    str | None,
+    typer.Option(
+        "--write-baseline", metavar="FILE", help="Accept today's findings: write them to this file."
+    ),
+]
+Confirm = Annotated[
+    bool,
+    typer.Option("--confirm", help="Try each finding and its fix for real. This executes the target's code."),
+]
+ConfirmTimeout = Annotated[
+    float,
+    typer.Option(
+        "--confirm-timeout", metavar="SECONDS", help="The time limit for each process of --confirm."
+    ),
+]
 
 
 def scan(
@@ -22,34 +45,61 @@ def scan(
     cuda_arch: options.CudaArch = None,
     output_format: options.OutputFormat = Format.TEXT,
     output: options.Output = None,
-    fail_on: options.FailOn = Threshold.ERROR,
-    notes: Annotated[
-        bool, typer.Option("--notes", "-v", help="Show the notes, not only their count.")
-    ] = False,
+    fail_on: options.FailOn = None,
+    ignore: options.Ignore = None,
+    baseline: options.Baseline = None,
+    write_baseline: WriteBaseline = None,
+    config: options.Config = None,
+    confirm: Confirm = False,
+    confirm_timeout: ConfirmTimeout = 60,
+    notes: options.Notes = False,
     colour: options.Colouring = Colour.AUTO,
 ) -> None:
-    """Audit an environment. Nothing in it is run or changed.
+    """Audit an environment. Nothing in it is run, unless you give --confirm.
 
     Exit status: 0 clean, 1 findings at or above --fail-on, 2 the audit could not be done.
     """
+    from libaudit import api
+
+    if not targets:
+        _refuse_the_hooks_own_venv()
+    if not 0 < confirm_timeout <= 86_400:
+        raise UsageError(f"--confirm-timeout takes seconds, above 0 and up to 86400, not {confirm_timeout:g}")
+    gate = Gate(
+        output_format,
+        output,
+        fail_on=fail_on,
+        ignore=ignore,
+        baseline=baseline,
+        config=config,
+        notes=notes,
+        colour=colour,
+        use_baseline=write_baseline is None,
+    )
     with progress_line() as progress:
-        report = api.scan(
-            targets,
-            imports=imports or (),
-            env=options.parse_variables(env),
-            root=root,
-            glibc=glibc,
-            cuda_driver=cuda_driver,
-            cuda_arch=cuda_arch,
-            progress=progress,
+        variables = options.parse_variables(env)
+        asked = api.options_for(
+            gate.policy, imports or (), variables, root, glibc, cuda_driver, cuda_arch, progress
         )
-    if output_format is Format.JSON:
-        from libaudit.reports.json_report import dumps, report_document
+        report = api.scan_with(targets, asked, gate.policy, confirm_timeout if confirm else None)
+    if write_baseline is not None:
+        report = _accept_all(report, write_baseline)
+    raise typer.Exit(gate.publish(report))
 
-        text = dumps(report_document(report))
-    else:
-        from libaudit.reports.text_report import render_report
 
-        text = render_report(report, screen_for(colour, output), notes or fail_on is Threshold.NOTE)
-    deliver(text, output)
-    raise typer.Exit(fail_on.status_of(report))
+def _accept_all(report: "Report", path: str) -> "Report":
+    from libaudit.policy.baseline import Baseline
+    from libaudit.policy.verdict import with_baseline
+    from libaudit.wording import counted, printable
+
+    baseline = Baseline.of(path, report.findings)
+    write_file(path, baseline.text())
+    say(f"wrote {counted(len(baseline.entries), 'finding')} to {printable(path)}")
+    return with_baseline(report, baseline, is_whole=True)
+
+
+def _refuse_the_hooks_own_venv() -> None:
+    """pre-commit activates the venv that it made for libaudit, which would always pass."""
+    is_active = os.path.realpath(os.environ.get("VIRTUAL_ENV", "/")) == os.path.realpath(sys.prefix)
+    if is_active and any(name.startswith(".install_state_v") for name in os.listdir(sys.prefix)):
+        raise UsageError("name the environment to audit in the hook's args, such as args: [.venv]")

@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-from libaudit.results import Dependency, Explanation, Finding, Match, Report
+from libaudit.results import Dependency, Explanation, Finding, InventoryEntry, Match, Report
 
 SCHEMA_VERSION = 1
 Document = dict[str, Any]
@@ -15,18 +15,43 @@ def dumps(document: object) -> str:
 
 
 def report_document(report: Report) -> Document:
+    document = _findings_document(report)
+    return document | {"inventory": [inventory_document(entry) for entry in report.inventory]}
+
+
+def _findings_document(report: Report) -> Document:
     document = {
         "schema": SCHEMA_VERSION,
         "target": asdict(report.target),
         "summary": {"libraries": report.library_count, "packages": report.package_count},
-        "findings": [finding_document(finding) for finding in report.findings],
+        "findings": [finding_document(finding, report.confirm_tried) for finding in report.findings],
+        "accepted": [
+            {"by": item.by, "reason": item.reason, "finding": finding_document(item.finding)}
+            for item in report.accepted
+        ],
+        "unused_ignores": report.unused_ignores,
+        "unused_baseline": report.unused_baseline,
         "unreadable": [asdict(item) for item in report.unreadable],
         "limits": report.limits,
     }
     return document if report.loaded is None else document | {"process": {"loaded": report.loaded}}
 
 
-def finding_document(finding: Finding) -> Document:
+def inventory_document(entry: InventoryEntry) -> Document:
+    return vars(entry.library) | {
+        "name": entry.name,
+        "size": entry.size,
+        "digest": entry.digest,
+        "runtime": entry.runtime,
+        "used_by": entry.used_by,
+        "needs": [vars(need) for need in entry.needs],
+    }
+
+
+def finding_document(finding: Finding, confirm_tried: bool = False) -> Document:
+    def outcome(confirmed: bool | None) -> Document:
+        return {"confirmed": confirmed} if confirm_tried else {}
+
     return {
         "rule": finding.rule,
         "severity": finding.severity.value,
@@ -40,12 +65,15 @@ def finding_document(finding: Finding) -> Document:
         "chains": finding.chains,
         "evidence": [asdict(item) for item in finding.evidence],
         "reproducer": finding.reproducer,
-        "remedies": [asdict(remedy) for remedy in finding.remedies],
-    }
+        "remedies": [
+            {"summary": r.summary, "command": r.command, "checked": r.checked} | outcome(r.confirmed)
+            for r in finding.remedies
+        ],
+    } | outcome(finding.confirmed)
 
 
 def explanation_document(explanation: Explanation) -> Document:
-    return report_document(explanation.report) | {
+    return _findings_document(explanation.report) | {
         "query": {"what": explanation.what, "kind": explanation.kind},
         "matches": [_match(match) for match in explanation.matches],
         "symbols": [asdict(symbol) for symbol in explanation.symbols],

@@ -1,0 +1,29 @@
+"""Audits the import orders that an application declares, one process for each."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from libaudit.audit.options import Options
+from libaudit.audit.pipeline import audit
+from libaudit.audit.report import build_report
+from libaudit.audit.simulator import Simulator
+from libaudit.errors import UsageError
+from libaudit.results import Finding, Report
+from libaudit.wording import counted
+
+
+def audit_orders(
+    simulator: Simulator, options: Options, orders: Sequence[Sequence[str]], source: str
+) -> Report:
+    try:
+        audits = [audit(simulator, replace(options, imports=order)) for order in orders]
+    except UsageError as error:
+        raise UsageError(f"{source}: imports: {error}") from error
+    report = audits[0].report
+    if len(audits) > 1:
+        worst: dict[str, Finding] = {}
+        for finding in sorted((f for a in audits for f in a.report.findings), key=lambda f: -f.severity.rank):
+            worst.setdefault(finding.fingerprint, finding)
+        report = build_report(simulator, tuple(worst.values()), [run for a in audits for run in a.runs], None)
+    scope = f"audited only the {counted(len(orders), 'import order')} that {source} lists"
+    return replace(report, limits=(*report.limits, scope))

@@ -1,0 +1,1 @@
+"""Decides which findings count: the configuration, its ignores and the baseline."""
