@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from libaudit.audit.opening import opened
+from libaudit.audit.opening import opened, presented
 from libaudit.audit.options import Options, Progress, parse_assumptions
 from libaudit.audit.orders import audit_orders
 from libaudit.audit.pipeline import audit
@@ -73,9 +73,11 @@ def scan_with(
             report = audit_orders(simulator, options, orders, policy.config.source)
         else:
             report = audit(simulator, options).report
-        report = policy.apply(report, is_whole)
+        report = policy.apply(presented(simulator, report), is_whole)
         if confirm_seconds is not None:
-            raise UsageError("--confirm is not available")
+            from libaudit.observe.confirm import confirm
+
+            report = replace(confirm(report, simulator, options, confirm_seconds), confirm_tried=True)
         return report
 
 
@@ -85,7 +87,7 @@ def explain_with(what: str, target: Targets, options: Options, policy: Policy) -
     if not what.strip():
         raise UsageError("say what to explain: a library, module, distribution, symbol or rule")
     with opened(_paths(target), options) as simulator:
-        explanation = Explainer(what.strip(), simulator, options).explain()
+        explanation = presented(simulator, Explainer(what.strip(), simulator, options).explain())
         return replace(explanation, report=policy.apply(explanation.report, is_whole=False))
 
 

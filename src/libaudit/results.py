@@ -84,6 +84,8 @@ class Finding:
     """Whether a real run showed it; None when it was not tried."""
     packages: tuple[str, ...] = ()
     """The distributions that it involves: first those that are imported, then the libraries' owners."""
+    from_wheels: bool | None = None
+    """With an environment and wheels: whether installing them brings this finding."""
 
     @property
     def libraries(self) -> tuple[Library, ...]:
@@ -106,7 +108,7 @@ class Target:
     platform: str
     python: str | None
     kind: str
-    """venv, conda, interpreter, folder or library."""
+    """venv, conda, interpreter, folder, library or wheel."""
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ def explain(
             metavar="WHAT", help="A file name, soname, path, module, distribution, symbol or rule id."
         ),
     ],
-    target: Annotated[str | None, typer.Argument(metavar="[TARGET]", help=options.TARGET_HELP)] = None,
+    targets: options.Targets = None,
     imports: options.Imports = None,
     env: options.Variables = None,
     root: options.Root = None,
@@ -39,7 +39,7 @@ def explain(
         asked = api.options_for(
             policy, imports or (), variables, root, glibc, cuda_driver, cuda_arch, progress
         )
-        explanation = api.explain_with(what, target, asked, policy)
+        explanation = api.explain_with(what, targets, asked, policy)
     if output_format is PlainFormat.JSON:
         from libaudit.reports.json_report import dumps, explanation_document
 

@@ -37,9 +37,11 @@ class Colour(StrEnum):
 
 
 TARGET_HELP = (
-    "A venv, conda prefix, interpreter, folder of packages or library. "
+    "A venv, conda prefix, interpreter, folder of packages, library or image archive (IMAGE!/path picks an "
+    "environment in it), and any wheels to audit as if installed. "
     "Default: $VIRTUAL_ENV, $CONDA_PREFIX, ./.venv, then the python on PATH."
 )
+Targets = Annotated[list[str] | None, typer.Argument(metavar="[TARGET]...", help=TARGET_HELP)]
 Imports = Annotated[
     list[str] | None,
     typer.Option(
@@ -57,7 +59,12 @@ Variables = Annotated[
     ),
 ]
 Root = Annotated[
-    str | None, typer.Option("--root", metavar="DIR", help="Take the system's libraries from this folder.")
+    str | None,
+    typer.Option(
+        "--root",
+        metavar="DIR",
+        help="Take the system's libraries from this folder or image; TARGET may be a path inside it.",
+    ),
 ]
 Glibc = Annotated[
     str | None,

@@ -34,9 +34,7 @@ ConfirmTimeout = Annotated[
 
 
 def scan(
-    targets: Annotated[
-        list[str] | None, typer.Argument(metavar="[TARGET]...", help=options.TARGET_HELP)
-    ] = None,
+    targets: options.Targets = None,
     imports: options.Imports = None,
     env: options.Variables = None,
     root: options.Root = None,

@@ -60,6 +60,7 @@ def finding_document(finding: Finding, confirm_tried: bool = False) -> Document:
         "details": finding.details,
         "symptom": finding.symptom,
         "libraries": [asdict(library) for library in finding.libraries],
+        "packages": finding.packages,
         "imports": finding.imports,
         "modules": finding.modules,
         "chains": finding.chains,
@@ -69,6 +70,7 @@ def finding_document(finding: Finding, confirm_tried: bool = False) -> Document:
             {"summary": r.summary, "command": r.command, "checked": r.checked} | outcome(r.confirmed)
             for r in finding.remedies
         ],
+        **({} if finding.from_wheels is None else {"from_wheels": finding.from_wheels}),
     } | outcome(finding.confirmed)
 
 
