@@ -2,13 +2,14 @@
 
 import importlib
 import re
+from collections.abc import Iterable
 
 from libaudit.binaries import elf_image
 from libaudit.binaries.elf import read_elf
 from libaudit.binaries.records import BadBinary, Binary
 from libaudit.binaries.view import FileView, viewing
 from libaudit.filesystem import FileSystem
-from libaudit.platforms import System
+from libaudit.platforms import Platform, System
 
 _LINKER_SCRIPT = re.compile(rb"\b(INPUT|GROUP|OUTPUT_FORMAT)\s*\(|GNU ld script")
 _MACHO_MAGICS = (b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"\xca\xfe\xba\xbf")
@@ -61,6 +62,18 @@ class BinaryStore:
         except BadBinary:
             return None
 
+    def choose_slices(self, paths: Iterable[str], program: Binary | None = None) -> Platform:
+        """Settles which processor a macOS environment is for. Records from before it are void."""
+        from libaudit.binaries.macho import MachOBinary, likeliest_machine
+
+        found = (self.examine(path) for path in paths)
+        self.system = "macos"
+        self.machine = likeliest_machine((b for b in found if isinstance(b, MachOBinary)), program)
+        for path, binary in list(self._read.items()):
+            if not isinstance(binary, Binary) or binary.platform.machine != self.machine:
+                del self._read[path]
+        return Platform("macos", self.machine)
+
     def _parse(self, path: str, view: FileView) -> Binary:
         start = view.read_some(0, 512)
         system, on_damage = _system_of(start), self.files.unreadable.__setitem__
@@ -71,9 +84,9 @@ class BinaryStore:
         if system == "windows":
             return importlib.import_module("libaudit.binaries.pe").read_pe(path, view, on_damage)  # type: ignore[no-any-return]
         if system == "macos":
-            return importlib.import_module("libaudit.binaries.macho").read_macho(
-                path, view, on_damage, self.machine
-            )  # type: ignore[no-any-return]
+            from libaudit.binaries.macho import read_macho
+
+            return read_macho(path, view, on_damage, self.machine)
         if self.system in ("windows", "macos"):
             raise BadBinary(f"not a {'PE' if self.system == 'windows' else 'Mach-O'} file", refused=True)
         reason = "file too short" if len(start) < 64 else "invalid ELF header"
