@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+from libaudit.environment import windows
 from libaudit.environment.interpreter import Interpreter
 from libaudit.filesystem import FileSystem
 
@@ -39,6 +40,9 @@ class ImportPath:
         if site is None or site in self.sites or not files.is_folder(site):
             return
         self.sites.append(site)
+        self.read_pth_files(files, site)
+
+    def read_pth_files(self, files: FileSystem, site: str) -> None:
         for name in files.entries(site):
             if name.lower().endswith(".pth") and not name.startswith("."):
                 self._read_pth(files, site, os.path.join(site, name))
@@ -48,7 +52,7 @@ class ImportPath:
             if line.startswith(("import ", "import\t")):
                 self._read_hook(files, site, pth, line)
             elif line.strip() and not line.startswith("#"):
-                added = self.add(files, os.path.join(site, files.locate(line.rstrip())))
+                added = self.add(files, _place(files, site, line.rstrip()))
                 if added:
                     self.origins[added] = pth
 
@@ -57,11 +61,19 @@ class ImportPath:
         source = files.read_text(os.path.join(site, hook[1] + ".py")) if hook else None
         mapping = _literal_mappings(source or "")
         for module, place in mapping.items():
-            path = os.path.join(site, files.locate(place))
+            path = _place(files, site, place)
             self.mapped[module] = os.path.dirname(path) if path.endswith("__init__.py") else path
             self.origins[self.mapped[module]] = pth
         if not mapping and _EDITABLE_HOOK.search(line):
             self.unfollowed_hooks.append(pth)
+
+
+def _place(files: FileSystem, site: str, text: str) -> str:
+    """Where a path in a site folder's file leads. One that only Windows could follow is read its way."""
+    path = os.path.join(site, files.locate(text))
+    if files.real(path) or not re.search(r"\\|^[A-Za-z]:/", text):
+        return path
+    return windows.any_case(files, site, windows.locate(files, text, site))
 
 
 def _literal_mappings(source: str) -> dict[str, str]:
@@ -85,6 +97,8 @@ def _literal_mappings(source: str) -> dict[str, str]:
 def import_path_of(
     files: FileSystem, interpreter: Interpreter, system_sites: bool, variables: Mapping[str, str]
 ) -> ImportPath:
+    if interpreter.on_windows:
+        return _windows_import_path(files, interpreter, system_sites, variables)
     path = ImportPath()
     for folder in filter(None, variables.get("PYTHONPATH", "").split(os.pathsep)):
         path.add(files, files.locate(folder))
@@ -99,6 +113,36 @@ def import_path_of(
         sites += _site_folders(interpreter.base_prefix, interpreter)
     for folder in sites:
         path.add_site(files, folder)
+    return path
+
+
+def _windows_import_path(
+    files: FileSystem, interpreter: Interpreter, system_sites: bool, variables: Mapping[str, str]
+) -> ImportPath:
+    path, prefix = ImportPath(), interpreter.prefix or ""
+    for folder in filter(None, variables.get("PYTHONPATH", "").split(";")):
+        path.add(files, windows.locate(files, folder, prefix))
+    for folder in interpreter.standard_library:
+        path.add(files, folder)
+
+    def add_prefix(folder: str) -> None:
+        # The prefix is a site folder too (P8), but nearly always holds no module.
+        names = files.entries(folder)
+        if any(name.lower().endswith((".py", ".pyd")) for name in names):
+            path.add(files, folder)
+        path.read_pth_files(files, folder)
+        path.add_site(files, windows.any_case(files, folder, "Lib/site-packages"))
+
+    if prefix != interpreter.base_prefix:
+        add_prefix(prefix)
+    if system_sites:
+        roaming = windows.variable(variables, "APPDATA")
+        user_base = variables.get("PYTHONUSERBASE") or (roaming and f"{roaming}/Python")
+        if user_base and not variables.get("PYTHONNOUSERSITE"):  # P11
+            site = f"{user_base}/{interpreter.folder_name.replace('.', '')}/site-packages"
+            path.add_site(files, windows.locate(files, site, prefix))
+        if interpreter.base_prefix:
+            add_prefix(interpreter.base_prefix)
     return path
 
 

@@ -3,8 +3,9 @@
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from libaudit.environment import windows
 from libaudit.errors import TargetError
 from libaudit.filesystem import FileSystem
 
@@ -27,6 +28,8 @@ class Interpreter:
     standard_library: tuple[str, ...] = ()
     extension_suffix: str | None = None
     """The first suffix that an import tries (P1). None accepts any tag."""
+    on_windows: bool = False
+    """Its folders are laid out as on Windows (P8)."""
 
     @property
     def folder_name(self) -> str:
@@ -50,7 +53,10 @@ def interpreter_in(files: FileSystem, prefix: str) -> str | None:
     present = [
         os.path.join(folder, name) for name in ("python3", "python", *versioned[::-1]) if name in names
     ]
-    return next(filter(files.is_file, present), present[0] if present else None)
+    if not present:
+        places = (windows.any_case(files, prefix, name) for name in ("python.exe", "Scripts/python.exe"))
+        return next(filter(files.is_file, places), None)
+    return next(filter(files.is_file, present), present[0])
 
 
 def installed_interpreter(files: FileSystem, command: str) -> Interpreter | None:
@@ -59,6 +65,8 @@ def installed_interpreter(files: FileSystem, command: str) -> Interpreter | None
     if executable is None:
         return None
     folder = os.path.dirname(executable)
+    if executable.lower().endswith(".exe"):
+        return _windows_interpreter(files, executable, command)
     for prefix in (os.path.dirname(folder), os.path.dirname(os.path.dirname(folder))):
         for version, free_threaded, library in _versions_under(files, prefix, os.path.basename(executable)):
             if files.is_file(os.path.join(library, "os.py")) or files.is_file(
@@ -77,12 +85,63 @@ def installed_interpreter(files: FileSystem, command: str) -> Interpreter | None
     return None
 
 
+def _windows_interpreter(files: FileSystem, executable: str, command: str) -> Interpreter | None:
+    """The python3XY.dll beside it tells the version. An embedded distribution has no Lib."""
+    prefix, name = os.path.split(executable)
+    free_threaded = name.lower().endswith("t.exe")
+    builds = filter(None, map(windows.python_dll, files.entries(prefix)))
+    build = max(builds, key=lambda found: (found[1] == free_threaded, found[0]), default=None)
+    if build is None:
+        return None
+    library = tuple(windows.any_case(files, prefix, folder) for folder in ("Lib", "DLLs"))
+    has_library = windows.entry_named(files, library[0], "os.py") is not None
+    return Interpreter(
+        executable=executable,
+        command=command,
+        version=_python_3(build[0], prefix),
+        free_threaded=build[1],
+        prefix=prefix,
+        base_prefix=prefix,
+        standard_library=library if has_library else (),
+        on_windows=True,
+    )
+
+
+def _windows_venv_interpreter(files: FileSystem, prefix: str, config: dict[str, str]) -> Interpreter:
+    """W3: its own python.exe only starts the one in `home`."""
+    command = interpreter_in(files, prefix)
+    version = _stated_version(config)
+    home = config.get("home")
+    program = re.search(r"python[\d.]+t\.exe$", config.get("executable", ""), re.IGNORECASE)
+    base = None
+    if home:
+        folder = windows.locate(files, home, prefix)
+        base = installed_interpreter(
+            files, windows.any_case(files, folder, program[0] if program else "python.exe")
+        )
+    if base and version in (None, base.version):
+        return replace(base, command=command, prefix=prefix)
+    return Interpreter(
+        command=command,
+        version=version and _python_3(version, prefix),
+        free_threaded=bool(program or re.search(r"freethreaded", home or "")),
+        prefix=prefix,
+        on_windows=True,
+    )
+
+
+def _stated_version(config: dict[str, str]) -> Version | None:
+    stated = re.match(r"(\d{1,3})\.(\d{1,3})", config.get("version") or config.get("version_info") or "")
+    return (int(stated[1]), int(stated[2])) if stated else None
+
+
 def venv_interpreter(files: FileSystem, prefix: str, config: dict[str, str]) -> Interpreter:
     """The venv's interpreter; without `executable` when the base installation is gone (P7)."""
     command = interpreter_in(files, prefix)
     own = next(_versions_under(files, prefix, ""), None)
-    stated = re.match(r"(\d+)\.(\d+)", config.get("version") or config.get("version_info") or "")
-    version = own[0] if own else (int(stated[1]), int(stated[2])) if stated else None
+    if own is None and files.is_folder(windows.any_case(files, prefix, "Lib/site-packages")):
+        return _windows_venv_interpreter(files, prefix, config)
+    version = own[0] if own else _stated_version(config)
     name = Interpreter(version=version, free_threaded=bool(own and own[1])).folder_name
     home = files.locate(config.get("home", ""))
     candidates = [command, *(os.path.join(home, file) for file in (name, "python3", "python") if home)]

@@ -75,6 +75,8 @@ def _walk(
 def _is_other(files: FileSystem, folder: str) -> bool:
     if folder.endswith(".libs"):
         return False
+    if os.path.basename(folder) in ("Lib", "Library"):  # of a Windows prefix, which is on the import path
+        return True
     inner = (os.path.join(folder, name) for name, is_folder in files.entries(folder).items() if is_folder)
     return not os.path.basename(folder).isidentifier() or not any(
         "__init__.py" in files.entries(candidate) for candidate in (folder, *inner)

@@ -9,6 +9,7 @@ from typing import Literal
 
 from libaudit.binaries.records import Binary
 from libaudit.binaries.store import BinaryStore
+from libaudit.environment import windows
 from libaudit.environment.distributions import Distribution
 from libaudit.environment.import_path import ImportPath
 from libaudit.environment.interpreter import Interpreter
@@ -47,7 +48,13 @@ class Environment:
 
     @cached_property
     def ownership(self) -> Ownership:
-        return Ownership(self.distributions, self.import_path, self.interpreter)
+        return Ownership(
+            self.files,
+            self.distributions,
+            self.import_path,
+            self.interpreter,
+            self.platform.system == "windows",
+        )
 
     @cached_property
     def _by_key(self) -> Mapping[str, Distribution]:
@@ -113,19 +120,29 @@ class Environment:
     def _by_file_name(self) -> Mapping[str, list[str]]:
         paths = [file.path for file in self.native_files]
         if self.kind in ("venv", "conda") and self.interpreter.prefix:
-            lib = os.path.join(self.interpreter.prefix, "lib")
-            paths += (os.path.join(lib, name) for name in self.files.entries(lib) if is_library_name(name))
+            for lib in self._library_folders(self.interpreter.prefix):
+                paths += (
+                    os.path.join(lib, name) for name in self.files.entries(lib) if is_library_name(name)
+                )
         table = defaultdict(list)
-        for path in paths:
-            table[os.path.basename(path)].append(path)
+        for path in dict.fromkeys(paths):
+            table[self._comparable(os.path.basename(path))].append(path)
         return table
+
+    def _library_folders(self, prefix: str) -> list[str]:
+        if self.platform.system != "windows":
+            return [os.path.join(prefix, "lib")]
+        return [prefix, *(windows.any_case(self.files, prefix, name) for name in windows.CONDA_DLL_FOLDERS)]
+
+    def _comparable(self, name: str) -> str:
+        return name.lower() if self.platform.system == "windows" else name  # W6
 
     @property
     def library_names(self) -> Sequence[str]:
         return list(self._by_file_name)
 
     def paths_named(self, name: str) -> Sequence[str]:
-        return self._by_file_name.get(name, ())
+        return self._by_file_name.get(self._comparable(name), ())
 
     def copies_of(self, name: str) -> list[Binary]:
         """The environment's own files of this name, for its platform, whether or not a search finds them."""

@@ -46,7 +46,9 @@ class ModuleFinder:
         stable = (".abi3t.so", ".abi3.so") if interpreter.free_threaded else (".abi3.so",)
         plain = (".pyd",) if platform.system == "windows" else (*stable, ".so")
         self._suffixes = (*filter(None, [interpreter.extension_suffix]), *plain)  # P1, P2
+        self._on_windows = platform.system == "windows"
         self._tagged_files: dict[str, dict[str, str]] = {}
+        self._spellings: dict[str, dict[str, str]] = {}
         self._found: dict[tuple[Module | None, str, tuple[str, ...]], Module | None] = {}
 
     def find(self, name: str, first_folders: Sequence[str] = ()) -> Module | None:
@@ -63,6 +65,7 @@ class ModuleFinder:
     def extension_name(self, file_name: str) -> str | None:
         """The module that a file of this name would be, for this interpreter or another."""
         stem, dot, rest = file_name.partition(".")
+        rest = rest.lower() if self._on_windows else rest
         return stem if dot + rest in self._suffixes or _ANY_TAG.fullmatch(dot + rest) else None
 
     def _lookup(self, parent: Module | None, name: str, first: tuple[str, ...]) -> Module | None:
@@ -113,9 +116,18 @@ class ModuleFinder:
         names = [stem + suffix for suffix in self._suffixes]
         if self._tagged_suffix is None and stem in self._tagged(folder):
             names.insert(0, self._tagged(folder)[stem])
-        for name in names:
+        for name in (*names, stem + ".py"):
+            if self._on_windows and name not in entries:
+                name = self._respelled(folder).get(name, name)
             if entries.get(name) is False:
-                return "extension", os.path.join(folder, name)
-        if entries.get(stem + ".py") is False:
-            return "source", os.path.join(folder, stem + ".py")
+                return "source" if name.lower().endswith(".py") else "extension", os.path.join(folder, name)
         return None
+
+    def _respelled(self, folder: str) -> dict[str, str]:
+        """On Windows an import minds the letter case of a module's name, but not of its suffix."""
+        if folder not in self._spellings:
+            parts = (name.partition(".") for name in self._files.entries(folder))
+            self._spellings[folder] = {
+                stem + dot + rest.lower(): stem + dot + rest for stem, dot, rest in parts
+            }
+        return self._spellings[folder]

@@ -6,16 +6,22 @@ from collections.abc import Sequence
 from libaudit.environment.distributions import SYSTEM, Distribution
 from libaudit.environment.import_path import ImportPath
 from libaudit.environment.interpreter import Interpreter
-from libaudit.filesystem import is_within
+from libaudit.filesystem import FileSystem, is_within
 from libaudit.wording import dotted
 
 
 class Ownership:
     def __init__(
-        self, distributions: Sequence[Distribution], import_path: ImportPath, interpreter: Interpreter
+        self,
+        files: FileSystem,
+        distributions: Sequence[Distribution],
+        import_path: ImportPath,
+        interpreter: Interpreter,
+        ignore_case: bool,
     ) -> None:
         self._import_path = import_path
-        self._library_folders = [os.path.realpath(folder) for folder in interpreter.standard_library]
+        self._library_folders = [files.real(folder) for folder in interpreter.standard_library]
+        self._key = str.lower if ignore_case else str
         conda_python = next((d for d in distributions if d.kind == "conda" and d.name == "python"), None)
         version = conda_python.version if conda_python else dotted(interpreter.version or ()) or None
         self.standard_library = Distribution("python", version, "stdlib")
@@ -25,7 +31,7 @@ class Ownership:
         self._by_base: dict[str, dict[str, Distribution]] = {}
         for distribution in sorted(distributions, key=lambda d: d.kind == "wheel"):
             table = self._by_base.setdefault(distribution.base, {})
-            table.update(dict.fromkeys(distribution.files, distribution))
+            table.update(dict.fromkeys(map(self._key, distribution.files), distribution))
         self._found: dict[str, Distribution] = {}
         self._unowned: dict[str, Distribution] = {}
 
@@ -39,11 +45,15 @@ class Ownership:
         for base, table in reversed(self._by_base.items()):
             if path.startswith(base + os.sep):
                 relative = path[len(base) + 1 :]
-            elif self._interpreter.prefix and is_within(path, self._interpreter.prefix):
+            elif (
+                self._interpreter.prefix
+                and is_within(path, self._interpreter.prefix)
+                and _same_drive(path, base)
+            ):
                 relative = os.path.relpath(path, base)  # some wheels install into the prefix (I8)
             else:
                 continue
-            if found := table.get(relative.replace(os.sep, "/")):
+            if found := table.get(self._key(relative.replace(os.sep, "/"))):
                 return found
         return None
 
@@ -54,13 +64,20 @@ class Ownership:
             is_python = path == self._interpreter.executable or os.path.basename(path).startswith(
                 "libpython3"
             )
+            is_python |= (
+                self._interpreter.on_windows and os.path.dirname(path) == self._interpreter.base_prefix
+            )
             return self.standard_library if is_python else SYSTEM
-        if folder in self._library_folders:
+        if folder in self._library_folders or os.path.dirname(path) == self._interpreter.base_prefix:
             return self.standard_library
         pth = self._import_path.origins.get(folder)
         if pth and (editable := self._recorded(pth)):
             return editable
         first = path[len(folder) + 1 :].split(os.sep)[0] or os.path.basename(path)
         name = first.partition(".")[0] or first
-        by_top_level = self._by_base.get(folder, {}).get(name)
+        by_top_level = self._by_base.get(folder, {}).get(self._key(name))
         return by_top_level or self._unowned.setdefault(name, Distribution(name, None, "unowned"))
+
+
+def _same_drive(path: str, other: str) -> bool:
+    return os.path.splitdrive(path)[0] == os.path.splitdrive(other)[0]
