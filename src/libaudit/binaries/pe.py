@@ -38,6 +38,7 @@ class PeBinary(Binary):
 
     imports: Mapping[str, frozenset[str]] = field(repr=False)
     """The symbols that it takes from each DLL at load time (W9)."""
+    delayed_imports: Mapping[str, frozenset[str]] = field(repr=False)
     exports: frozenset[str] = field(repr=False)
     """The names that it defines itself. One that it only forwards does not make it a runtime (O3)."""
     ordinals: frozenset[int] = field(repr=False)
@@ -51,7 +52,9 @@ class PeBinary(Binary):
 
     @cached_property
     def symbols(self) -> Symbols:
-        return Symbols(self.exports, frozenset[str]().union(*self.imports.values()))
+        return Symbols(
+            self.exports, frozenset[str]().union(*self.imports.values(), *self.delayed_imports.values())
+        )
 
     def defines(self, *names: str) -> bool:
         return all(name in self.exports or _ordinal(name) in self.ordinals for name in names)
@@ -77,12 +80,7 @@ def read_pe(path: str, view: FileView, on_damage: Callable[[str, str], None]) ->
     libraries = [library for library in parsed.imports if len(library.entries)]
     if len(libraries) != tables.libraries:
         raise BadBinary("its import table holds an entry that cannot be read")
-    imports: dict[str, frozenset[str]] = {}
-    for library in libraries:
-        name = dll_name(_text(library.name))
-        wanted = (f"#{e.ordinal}" if e.is_ordinal else _text(e.name) for e in library.entries)
-        imports[name] = imports.get(name, frozenset()).union(filter(None, wanted))
-    delayed = dict.fromkeys(dll_name(_text(library.name)) for library in parsed.delay_imports if library.name)
+    imports, delayed = _imports(libraries), _imports(parsed.delay_imports)
     exports, ordinals, forwards = _exports(parsed)
     named = len(exports) + sum(_ordinal(symbol) is None for symbol in forwards)
     return PeBinary(
@@ -94,6 +92,7 @@ def read_pe(path: str, view: FileView, on_damage: Callable[[str, str], None]) ->
         needs=(*map(Need, imports), *(Need(name, Link.DELAYED) for name in delayed if name not in imports)),
         on_damage=on_damage,
         imports=imports,
+        delayed_imports=delayed,
         exports=frozenset(exports),
         ordinals=frozenset(ordinals),
         forwards=forwards,
@@ -112,6 +111,14 @@ def _parse(excerpt: bytes) -> Any:
     if parsed is None:
         raise BadBinary("its PE header cannot be read")
     return parsed
+
+
+def _imports(libraries: Iterable[Any]) -> dict[str, frozenset[str]]:
+    imports: dict[str, set[str]] = {}
+    for library in libraries:
+        wanted = (f"#{e.ordinal}" if e.is_ordinal else _text(e.name) for e in library.entries)
+        imports.setdefault(dll_name(_text(library.name)), set()).update(filter(None, wanted))
+    return {name: frozenset(symbols) for name, symbols in imports.items()}
 
 
 def _exports(parsed: Any) -> tuple[set[str], set[int], dict[str, Forward]]:

@@ -1,11 +1,12 @@
 """What a module does to the process while it is imported."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from libaudit.environment.modules import Module
 
 RTLD_LAZY, RTLD_NOW, RTLD_NOLOAD, RTLD_DEEPBIND, RTLD_GLOBAL = 0x1, 0x2, 0x4, 0x8, 0x100
+PLAIN_SEARCH = 0x10000
 INHERITED_MODE = 1 << 30
 """Stands for the flags that were in force when the module's import began."""
 
@@ -43,13 +44,20 @@ class AddSearchFolder(NamedTuple):
     folder: str
 
 
+class ChangeSearch(NamedTuple):
+    """Any other change to where Windows looks for DLLs."""
+
+    change: Literal["close", "path first", "path last", "default folders"]
+    folder: str = ""
+
+
 class Choose(NamedTuple):
     """A load that depends on the process so far; `simulation.choosers` has one function for each name."""
 
     chooser: str
 
 
-Event = Import | Open | SetMode | SetVariable | AddSearchFolder | Choose
+Event = Import | Open | SetMode | SetVariable | AddSearchFolder | ChangeSearch | Choose
 
 Failures = frozenset[tuple[int, str]]
 """The position of each event that failed, with the name of its exception."""

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import PurePath
 
 from libaudit.environment.modules import Module
-from libaudit.imports import events
+from libaudit.imports import events, stdlib_windows
 from libaudit.imports.trace import Trace
 from libaudit.imports.values import (
     UNKNOWN,
@@ -17,10 +17,11 @@ from libaudit.imports.values import (
     is_known,
     items_of,
     path_text,
+    truth,
 )
 
 Model = Callable[..., Value]
-_MODELS: dict[str, Model] = {}
+_MODELS: dict[str, Model] = dict(stdlib_windows.MODELS)
 _RUNTIME_VARIABLES = ("KMP_", "MKL_", "OMP_", "GOMP_", "QT_", "MPI4PY_")
 _SYSTEM_NAMES = {
     "linux": ("linux", "posix", "Linux"),
@@ -44,7 +45,6 @@ _FIXED: dict[str, Value] = {
     "os.curdir": ".",
     "os.sep": os.sep,
     "os.path.sep": os.sep,
-    "os.pathsep": os.pathsep,
     "sys.maxsize": 2**63 - 1,
     "sys.implementation.name": "cpython",
     **{f"{module}.{name}": mode for module in ("os", "ctypes") for name, mode in _MODES.items()},
@@ -58,7 +58,13 @@ def constant(trace: Trace, name: str) -> Value:
     environment = trace.environment
     interpreter = environment.interpreter
     sys_platform, os_name, _ = _SYSTEM_NAMES[environment.platform.system]
+    on_windows = stdlib_windows.is_target(trace)
+    unseen = stdlib_windows.unseen_prefix(trace) if on_windows else UNKNOWN
     match name:
+        case "os.pathsep" | "os.path.pathsep":
+            return ";" if on_windows else ":"
+        case "sys.executable" if on_windows:
+            return interpreter.command or os.path.join(stdlib_windows.unseen_prefix(trace), "python.exe")
         case "sys.platform":
             return sys_platform
         case "os.name":
@@ -66,9 +72,9 @@ def constant(trace: Trace, name: str) -> Value:
         case "sys.version_info" if interpreter.version:
             return (*interpreter.version, 99)
         case "sys.prefix" | "sys.exec_prefix":
-            return interpreter.prefix or UNKNOWN
+            return interpreter.prefix or unseen
         case "sys.base_prefix" | "sys.base_exec_prefix":
-            return interpreter.base_prefix or UNKNOWN
+            return interpreter.base_prefix or unseen
     return Ref(name)
 
 
@@ -95,6 +101,8 @@ def _models(*names: str) -> Callable[[Model], Model]:
 def _on_paths(function: Callable[..., Value]) -> Model:
     def model(trace: Trace, *paths: Value) -> Value:
         texts = list(map(path_text, paths))
+        if stdlib_windows.is_target(trace):
+            texts = [text and text.replace("\\", os.sep) for text in texts]
         return UNKNOWN if None in texts else function(*texts)
 
     return model
@@ -104,11 +112,11 @@ def _on_data(function: Callable[..., Value]) -> Model:
     return lambda trace, *values: function(*values) if all(map(is_known, values)) else UNKNOWN
 
 
-for _name in ("join", "dirname", "basename", "split", "splitext", "normpath", "abspath", "isabs"):
+for _name in ("join", "dirname", "basename", "split", "splitext", "normpath", "isabs"):
     _MODELS[f"os.path.{_name}"] = _on_paths(getattr(os.path, _name))
 for _name in ("os.fspath", "os.fsdecode", "os.path.expanduser", "os.path.normcase"):
     _MODELS[_name] = _on_paths(str)
-for _name in ("Path", "PurePath", "PosixPath"):
+for _name in ("Path", "PurePath", "PosixPath", "WindowsPath"):
     _MODELS[f"pathlib.{_name}"] = _on_paths(PurePath)
 for _function in (str, int, bool, len, sorted, any, all):
     _MODELS[f"builtins.{_function.__name__}"] = _on_data(_function)
@@ -120,6 +128,31 @@ _MODELS["platform.system"] = lambda trace: _SYSTEM_NAMES[trace.environment.platf
 _MODELS["platform.python_implementation"] = lambda trace: "CPython"
 _MODELS["site.getsitepackages"] = lambda trace: list(trace.environment.import_path.sites)
 _MODELS["sys.getdlopenflags"] = lambda trace: trace.mode
+
+
+@_models("os.path.abspath")
+def _absolute_path(trace: Trace, path: Value) -> Value:
+    joined = call(trace, "os.path.join", [trace.environment.files.working_folder, path], {})
+    return call(trace, "os.path.normpath", [joined], {})
+
+
+@_models("builtins.filter")
+def _filter(trace: Trace, test: Value, items: Value) -> Value:
+    if test is not None and not isinstance(test, Ref):
+        return UNKNOWN
+    verdicts = (
+        (item, truth(call(trace, test.name, [item], {}) if test else item)) for item in items_of(items)
+    )
+    return [item if verdict else UNKNOWN for item, verdict in verdicts if verdict is not False]
+
+
+@_models("sysconfig.get_config_var")
+def _configuration(trace: Trace, name: Value) -> Value:
+    return (
+        stdlib_windows.unseen_prefix(trace)
+        if name == "userbase" and stdlib_windows.is_target(trace)
+        else UNKNOWN
+    )
 
 
 @_models("platform.machine")
@@ -140,8 +173,8 @@ def host_path(trace: Trace, value: Value) -> str | None:
     text, files = path_text(value), trace.environment.files
     if text is None:
         return None
-    if trace.environment.platform.system == "windows":
-        text = text.replace("\\", os.sep)
+    if stdlib_windows.is_target(trace):
+        return stdlib_windows.host_path(trace, text)
     return text if files.root and text.startswith(files.root + os.sep) else files.locate(text)
 
 
@@ -178,12 +211,18 @@ _MODELS["glob.glob"] = _MODELS["glob.iglob"] = _on_files(_glob)
 def read_variable(trace: Trace, key: Value, default: Value = None) -> Value:
     if not isinstance(key, str):
         return UNKNOWN
+    if stdlib_windows.is_target(trace):
+        key = key.upper()
+        default = "" if key == "PATH" else default  # every Windows machine has one
     return trace.set_variables.get(key, trace.variables.get(key, default))
 
 
 @_models("os.putenv")
 def write_variable(trace: Trace, key: Value, value: Value, only_if_unset: bool = False) -> Value:
     if isinstance(key, str):
+        key = key.upper() if stdlib_windows.is_target(trace) else key
+        if key == "PATH" and stdlib_windows.is_target(trace) and not only_if_unset:
+            stdlib_windows.change_path(trace, read_variable(trace, key), value)
         if not only_if_unset or read_variable(trace, key, UNSET) is UNSET:
             trace.set_variables[key] = value if trace.sure else UNKNOWN
         if key.startswith(_RUNTIME_VARIABLES) and isinstance(value, str) and trace.sure:
@@ -205,13 +244,6 @@ def _set_mode(trace: Trace, mode: Value) -> None:
         trace.emit(events.Open(None, sure=False))
 
 
-@_models("os.add_dll_directory")
-def _add_search_folder(trace: Trace, path: Value) -> Value:
-    folder = host_path(trace, path)
-    trace.emit(events.Open(None, sure=False) if folder is None else events.AddSearchFolder(folder))
-    return Instance()
-
-
 @_models("sys.path.insert")
 def _put_on_import_path(trace: Trace, position: Value, path: Value) -> None:
     if (folder := host_path(trace, path)) and trace.sure:
@@ -222,12 +254,19 @@ def _put_on_import_path(trace: Trace, position: Value, path: Value) -> None:
     *(f"ctypes.{name}" for name in ("CDLL", "PyDLL", "WinDLL", "OleDLL")),
     *(f"ctypes.{name}.LoadLibrary" for name in ("cdll", "pydll", "windll")),
 )
-def open_library(trace: Trace, name: Value, mode: Value = 0, *_: Value, **__: Value) -> Value:
+def open_library(
+    trace: Trace, name: Value, mode: Value = 0, *_: Value, winmode: Value = None, **__: Value
+) -> Value:
     if name is None or name == "":
         return Instance()
     request = host_path(trace, name)
     known_mode = isinstance(mode, int)
     flags = (mode if known_mode else 0) | events.RTLD_NOW  # P5
+    if request and stdlib_windows.is_target(trace):
+        if request.lower() in ("kernel32", "kernel32.dll"):
+            return stdlib_windows.KERNEL32
+        known_mode, flags = winmode is not UNKNOWN, stdlib_windows.mode_for(winmode)
+        request = request if "." in os.path.basename(request) else host_path(trace, request + ".dll")  # W6
     absent = request is not None and os.sep in request and not trace.environment.files.is_file(request)
     if absent and trace.guards:
         raise Raised("OSError")
@@ -285,7 +324,9 @@ def _has_attribute(trace: Trace, value: Value, name: Value) -> Value:
     if not isinstance(value, Ref) or not isinstance(name, str):
         return UNKNOWN
     on_windows = trace.environment.platform.system == "windows"
-    if name in ("add_dll_directory", "windll", "WinDLL", "getwindowsversion"):
+    if name == "add_dll_directory":
+        return on_windows and (trace.environment.interpreter.version or (3, 8)) >= (3, 8)
+    if name in ("windll", "WinDLL", "getwindowsversion", "AddDllDirectory"):
         return on_windows
     if name.startswith("RTLD_") or name.endswith("dlopenflags"):
         return not on_windows or value.name == "ctypes"

@@ -7,13 +7,19 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import TYPE_CHECKING, cast
 
+from libaudit.binaries.records import Binary
+from libaudit.environment import windows
 from libaudit.environment.import_path import user_base_of
 from libaudit.loader.process import closure
 from libaudit.loader.records import LoadedObject, Mode
 from libaudit.runtimes import openmp
 from libaudit.simulation.loading import Context
 from libaudit.simulation.run import Abort, Attempt
+
+if TYPE_CHECKING:
+    from libaudit.loader.windows import WindowsProcess
 
 Chooser = Callable[[Context, LoadedObject | None], Attempt | None]
 """The second argument is the library that chooses, or the extension module that was just loaded."""
@@ -70,13 +76,26 @@ def _mpi_candidates(context: Context) -> Iterator[str]:
     places = [
         os.path.join(prefix, "lib") for prefix in prefixes if prefix and prefix != files.locate("/usr")
     ] + [""]
+    separator = ":"
+    if environment.platform.system == "windows":
+        places, separator = [*_windows_mpi_folders(context), ""], ";"
     if "MPI4PY_LIBMPI" in variables:
-        places = [files.locate(place) for place in variables["MPI4PY_LIBMPI"].split(os.pathsep)]
+        places = [files.locate(place) for place in variables["MPI4PY_LIBMPI"].split(separator)]
     for place in places:
         if place and not files.is_folder(place):
             yield place
         else:
             yield from (os.path.join(place, name) for name in _MPI_NAMES[environment.platform.system])
+
+
+def _windows_mpi_folders(context: Context) -> Iterator[str]:
+    environment, variables = context.run.environment, context.run.variables
+    files, interpreter = environment.files, environment.interpreter
+    for prefix in filter(None, (interpreter.prefix or environment.path, interpreter.base_prefix)):
+        yield windows.any_case(files, prefix, "Library/bin")
+    for name, inside in (("I_MPI_ROOT", "bin"), ("I_MPI_ROOT", "bin/release"), ("MSMPI_BIN", "")):
+        if folder := windows.variable(variables, name):
+            yield windows.locate(files, f"{folder}/{inside}", environment.path)
 
 
 def _mkl_service(context: Context, extension: LoadedObject | None) -> Attempt | None:
@@ -118,11 +137,20 @@ def _mkl(context: Context, dispatcher: LoadedObject | None) -> Attempt | None:
     runtime = "libgomp.so.1" if layer == "GNU" else _INTEL_OPENMP[system]
     folder, mode = os.path.dirname(dispatcher.binary.path), Mode.LAZY | Mode.GLOBAL
     beside = None if layer == "GNU" else context.probe(os.path.join(folder, runtime), mode, dispatcher)
-    if beside or context.probe(runtime, mode, dispatcher):
+    if threads := beside or context.probe(runtime, mode, dispatcher):
         for part in ("core", "gnu_thread" if layer == "GNU" else "intel_thread"):
             name = dispatcher.binary.name.replace("mkl_rt", f"mkl_{part}")
+            if system == "windows":
+                _hand_over(context, os.path.join(folder, name), runtime, threads)
             context.probe(os.path.join(folder, name), mode, dispatcher)
     return None
+
+
+def _hand_over(context: Context, layer_path: str, name: str, runtime: LoadedObject) -> None:
+    """The layer delay-loads its runtime through a hook, so an earlier DLL of that name does not serve."""
+    layer = context.run.environment.store.examine(layer_path)
+    if isinstance(layer, Binary):
+        cast("WindowsProcess", context.run.process).hook_delay_load(layer, name, runtime)
 
 
 def _cudnn(context: Context, front_end: LoadedObject | None) -> Attempt | None:
@@ -136,9 +164,14 @@ def _cudnn(context: Context, front_end: LoadedObject | None) -> Attempt | None:
         else ()
     )
     parts = (store.examine(os.path.join(folder, name)) for name in names)
-    major = (front_end.binary.soname or "").rpartition(".")[2]
+    ending = re.search(r"\.\d+$|_\d+\.dll$", front_end.binary.soname or "")
     for soname in dict.fromkeys(getattr(part, "soname", None) for part in parts):
-        if soname and soname.endswith(f".{major}") and any(context.run.process.findable(soname, front_end)):
+        if (
+            soname
+            and ending
+            and soname.endswith(ending[0])
+            and any(context.run.process.findable(soname, front_end))
+        ):
             replace(context, sure=False).load(soname, Mode.NOW, front_end)
     return None
 
