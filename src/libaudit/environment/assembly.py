@@ -43,9 +43,12 @@ def with_interpreter(
             f"the interpreter ({where}) is gone or unreadable: only packages were audited"
         )
         return environment
-    store.system, store.machine = program.platform.system, program.platform.machine
+    platform = program.platform
+    if platform.system == "macos":
+        platform = store.choose_slices((file.path for file in found), program)
+    store.system, store.machine = platform.system, platform.machine
     if interpreter.on_windows:
-        interpreter = replace(interpreter, extension_suffix=_windows_suffix(interpreter, program.platform))
+        interpreter = replace(interpreter, extension_suffix=_windows_suffix(interpreter, platform))
     conda = list(conda_distributions(files, interpreter.base_prefix or path))
     kind: Kind = "venv" if venv_config is not None else "conda" if conda else "interpreter"
     distributions = _distributions(files, import_path, conda)
@@ -55,8 +58,8 @@ def with_interpreter(
         path=path,
         kind=kind,
         store=store,
-        platform=program.platform,
-        has_system=has_system_for(store, program.platform),
+        platform=platform,
+        has_system=has_system_for(store, platform),
         interpreter=interpreter,
         import_path=import_path,
         distributions=distributions,
@@ -88,6 +91,8 @@ def without_interpreter(
     platform = max(platforms, key=lambda p: (p.libc is not None, platforms[p]), default=host_platform())
     if platform.system == "linux" and platform.libc is None:
         platform = replace(platform, libc="glibc")
+    if store.system == "macos":
+        platform = store.choose_slices(file.path for file in found)
     store.machine = platform.machine
     tags = (re.search(r"\.(?:cpython-|cp)(\d)(\d+)(t?)[\w-]*\.(?:so|pyd)$", file.path) for file in found)
     suffixes = Counter((tag[0], int(tag[1]), int(tag[2]), tag[3]) for tag in tags if tag)

@@ -107,9 +107,7 @@ def import_path_of(
     is_venv = interpreter.prefix != interpreter.base_prefix
     sites = list(_site_folders(interpreter.prefix, interpreter)) if is_venv else []
     if system_sites:
-        user_base = user_base_of(files, variables)
-        if user_base:
-            sites.append(os.path.join(user_base, "lib", interpreter.folder_name, "site-packages"))
+        sites += filter(None, [_user_site(files, interpreter, variables)])
         sites += _site_folders(interpreter.base_prefix, interpreter)
     for folder in sites:
         path.add_site(files, folder)
@@ -144,6 +142,16 @@ def _windows_import_path(
         if interpreter.base_prefix:
             add_prefix(interpreter.base_prefix)
     return path
+
+
+def _user_site(files: FileSystem, interpreter: Interpreter, variables: Mapping[str, str]) -> str | None:
+    """P11."""
+    base, name = user_base_of(files, variables), interpreter.folder_name
+    if base and re.search(r"/Python[3T]?\.framework/", interpreter.base_prefix or ""):
+        if not variables.get("PYTHONUSERBASE"):
+            base = os.path.join(os.path.dirname(base), "Library", "Python", name.removeprefix("python"))
+        name = "python"
+    return base and os.path.join(base, "lib", name, "site-packages")
 
 
 def user_base_of(files: FileSystem, variables: Mapping[str, str]) -> str | None:

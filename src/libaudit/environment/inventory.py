@@ -57,9 +57,9 @@ def _walk(
         inner = []
         for name, is_folder in files.entries(folder).items():
             if not is_folder:
-                if is_library_name(name):
+                if is_library_name(name) or f"{name}.framework" in package[-3:]:
                     yield NativeFile(os.path.join(folder, name), package)
-            elif name != "__pycache__" and not name.lower().endswith((".dist-info", ".egg-info")):
+            elif name != "__pycache__" and not name.lower().endswith((".dist-info", ".egg-info", ".dsym")):
                 path = os.path.join(folder, name)
                 real = files.real(path)
                 if (

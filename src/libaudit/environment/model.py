@@ -135,6 +135,8 @@ class Environment:
         return [prefix, *(windows.any_case(self.files, prefix, name) for name in windows.CONDA_DLL_FOLDERS)]
 
     def _comparable(self, name: str) -> str:
+        if self.platform.system == "macos":
+            return name.rpartition("/")[2]  # a need is a path, such as @rpath/libomp.dylib
         return name.lower() if self.platform.system == "windows" else name  # W6
 
     @property

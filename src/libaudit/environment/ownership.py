@@ -1,6 +1,7 @@
 """Traces a file to the package that installed it."""
 
 import os
+import re
 from collections.abc import Sequence
 
 from libaudit.environment.distributions import SYSTEM, Distribution
@@ -8,6 +9,8 @@ from libaudit.environment.import_path import ImportPath
 from libaudit.environment.interpreter import Interpreter
 from libaudit.filesystem import FileSystem, is_within
 from libaudit.wording import dotted
+
+_OF_FRAMEWORK_PYTHON = re.compile(r"/Python[3T]?\.framework/Versions/[^/]+/(Python[3T]?$|Resources/|lib/lib)")
 
 
 class Ownership:
@@ -67,6 +70,7 @@ class Ownership:
             is_python |= (
                 self._interpreter.on_windows and os.path.dirname(path) == self._interpreter.base_prefix
             )
+            is_python |= _OF_FRAMEWORK_PYTHON.search(path) is not None
             return self.standard_library if is_python else SYSTEM
         if folder in self._library_folders or os.path.dirname(path) == self._interpreter.base_prefix:
             return self.standard_library

@@ -100,7 +100,7 @@ def _open_file(store: BinaryStore, path: str, variables: Mapping[str, str]) -> E
         raise TargetError(f"{path} is a program, but no CPython: there is no python3XY.dll beside it")
     if isinstance(binary, BadBinary) or binary is None:
         raise TargetError(f"{path} is neither a Python interpreter nor a readable native library: {binary}")
-    if is_program:
+    if is_program or getattr(binary, "is_program", False):
         raise TargetError(f"{path} is a program, but no CPython: there is no lib/pythonX.Y/os.py near it")
     return _open_library(store, binary, path, variables)
 

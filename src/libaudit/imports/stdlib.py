@@ -259,6 +259,9 @@ def open_library(
 ) -> Value:
     if name is None or name == "":
         return Instance()
+    on_macos = trace.environment.platform.system == "macos"
+    if on_macos and isinstance(name, str) and name.startswith(("/usr/lib/", "/System/Library/")):
+        return Instance()  # D13: in the shared cache
     request = host_path(trace, name)
     known_mode = isinstance(mode, int)
     flags = (mode if known_mode else 0) | events.RTLD_NOW  # P5
@@ -267,7 +270,12 @@ def open_library(
             return stdlib_windows.KERNEL32
         known_mode, flags = winmode is not UNKNOWN, stdlib_windows.mode_for(winmode)
         request = request if "." in os.path.basename(request) else host_path(trace, request + ".dll")  # W6
-    absent = request is not None and os.sep in request and not trace.environment.files.is_file(request)
+    absent = (
+        request is not None
+        and os.sep in request
+        and not request.startswith("@")
+        and not trace.environment.files.is_file(request)
+    )
     if absent and trace.guards:
         raise Raised("OSError")
     # A path that leads nowhere may be our misreading, so it never counts as a failure.

@@ -51,10 +51,14 @@ def mode_for(flags: Value) -> int:
 def _add_folder(trace: Trace, path: Value) -> Value:
     """W4."""
     folder = _place(trace, path)
-    if folder and not trace.environment.files.is_folder(folder) and trace.guards:
-        # Only a folder of the environment is known to be absent on the real machine too.
-        if folder.startswith(trace.environment.path) and not folder.startswith(unseen_prefix(trace)):
-            raise Raised("FileNotFoundError")
+    # Only a folder among the packages is known to be absent on the real machine too.
+    is_seen = (
+        folder
+        and not folder.startswith(unseen_prefix(trace))
+        and folder.startswith(tuple(trace.environment.import_path.sites))
+    )
+    if folder and is_seen and trace.guards and not trace.environment.files.is_folder(folder):
+        raise Raised("FileNotFoundError")
     trace.emit(events.Open(None, sure=False) if folder is None else events.AddSearchFolder(folder))
     handle = Instance(None, {"path": folder or UNKNOWN})
     handle.attributes["close"] = Method(handle, "close")

@@ -29,6 +29,12 @@ _MPI_NAMES = {
     "macos": ("libmpi.dylib", "libmpi.12.dylib", "libmpi.40.dylib"),
     "windows": ("impi.dll", "msmpi.dll"),
 }
+_MPI_VARIABLES = (
+    ("I_MPI_ROOT", "bin/release"),
+    ("I_MPI_ROOT", "bin"),
+    ("MSMPI_BIN", ""),
+    ("MSMPI_ROOT", "bin"),
+)
 _INTEL_OPENMP = {"linux": "libiomp5.so", "macos": "libiomp5.dylib", "windows": "libiomp5md.dll"}
 _CUDNN_PARTS = re.compile(r"(lib)?cudnn_(graph|ops|cnn|adv|heuristic|engines)")
 
@@ -78,7 +84,7 @@ def _mpi_candidates(context: Context) -> Iterator[str]:
     ] + [""]
     separator = ":"
     if environment.platform.system == "windows":
-        places, separator = [*_windows_mpi_folders(context), ""], ";"
+        places, separator = list(_windows_mpi_folders(context)), ";"
     if "MPI4PY_LIBMPI" in variables:
         places = [files.locate(place) for place in variables["MPI4PY_LIBMPI"].split(separator)]
     for place in places:
@@ -92,8 +98,9 @@ def _windows_mpi_folders(context: Context) -> Iterator[str]:
     environment, variables = context.run.environment, context.run.variables
     files, interpreter = environment.files, environment.interpreter
     for prefix in filter(None, (interpreter.prefix or environment.path, interpreter.base_prefix)):
-        yield windows.any_case(files, prefix, "Library/bin")
-    for name, inside in (("I_MPI_ROOT", "bin"), ("I_MPI_ROOT", "bin/release"), ("MSMPI_BIN", "")):
+        yield from (windows.any_case(files, prefix, inside) for inside in ("DLLs", "Library/bin"))
+    yield ""
+    for name, inside in _MPI_VARIABLES:
         if folder := windows.variable(variables, name):
             yield windows.locate(files, f"{folder}/{inside}", environment.path)
 
