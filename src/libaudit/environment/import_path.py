@@ -26,6 +26,8 @@ class ImportPath:
     origins: dict[str, str] = field(default_factory=dict)
     """For each folder and mapped path that a `.pth` file added, that file."""
     unfollowed_hooks: list[str] = field(default_factory=list)
+    imported_at_start: list[str] = field(default_factory=list)
+    """The modules of `.pth` lines that are one plain import."""
 
     def add(self, files: FileSystem, folder: str) -> str | None:
         real = files.real(folder)
@@ -57,6 +59,7 @@ class ImportPath:
                     self.origins[added] = pth
 
     def _read_hook(self, files: FileSystem, site: str, pth: str, line: str) -> None:
+        self.imported_at_start += re.findall(r"^import\s+([\w.]+)\s*$", line)
         hook = _READABLE_HOOK.search(line)
         source = files.read_text(os.path.join(site, hook[1] + ".py")) if hook else None
         mapping = _literal_mappings(source or "")

@@ -28,6 +28,8 @@ from libaudit.loader.windows_search import (
     OWN_FOLDER,
     SEARCH_FLAGS,
     VIA_ADDED,
+    VIA_APPLICATION,
+    VIA_OWN,
     VIA_PATH,
     Scope,
     WindowsSearch,
@@ -60,7 +62,7 @@ class WindowsProcess(Process):
         root = self._add(LoadedObject(program, program.path, program.name, "interpreter", None))
         stable_abi = self._search.file_in(os.path.dirname(program.path), "python3.dll")
         if self.machine.store.examine(stable_abi):  # W27
-            self._take(Candidate(stable_abi, "application folder"), "python3.dll", root)
+            self._take(Candidate(stable_abi, VIA_APPLICATION), "python3.dll", root)
         problems = self._link(0, Scope(0))
         return Outcome(root, tuple(self.objects), tuple(problems))
 
@@ -243,7 +245,7 @@ class WindowsProcess(Process):
 
     def _is_the_machines(self, name: str, candidate: Candidate) -> bool:
         """Whether the search would have ended in a folder whose files are assumed and not read."""
-        if candidate.via != "own folder" and self._comes_with_unseen_python(name):
+        if candidate.via != VIA_OWN and self._comes_with_unseen_python(name):
             return True
         from_system = candidate.via == VIA_PATH or os.path.dirname(candidate.path) == self._search.system
         return from_system and windows_system.ships_with_windows(name)

@@ -13,6 +13,7 @@ from libaudit.loader.records import Candidate, Machine
 # The flags of LoadLibraryEx.
 OWN_FOLDER, APPLICATION, ADDED, SYSTEM32, DEFAULT_FOLDERS = 0x100, 0x200, 0x400, 0x800, 0x1000
 SEARCH_FLAGS = 0x1F00
+VIA_OWN, VIA_APPLICATION = "own directory", "python.exe's directory"
 VIA_ADDED, VIA_SYSTEM, VIA_PATH = "added DLL folder", "System32", "PATH"
 
 
@@ -80,19 +81,15 @@ class WindowsSearch:
         flags = scope.flags
         if not flags:
             # Where the program will be started is not known, so the working folder is left out.
-            yield (
-                (scope.own_folder, "own folder")
-                if scope.own_folder
-                else (self.application, "application folder")
-            )
+            yield ((scope.own_folder, VIA_OWN) if scope.own_folder else (self.application, VIA_APPLICATION))
             yield self.system, VIA_SYSTEM
-            yield self.system and os.path.dirname(self.system), "Windows folder"
+            yield self.system and os.path.dirname(self.system), "Windows directory"
             yield from ((folder, VIA_PATH) for folder in self.path)
             return
         if flags & OWN_FOLDER:
-            yield scope.own_folder, "own folder"
+            yield scope.own_folder, VIA_OWN
         if flags & (APPLICATION | DEFAULT_FOLDERS):
-            yield self.application, "application folder"
+            yield self.application, VIA_APPLICATION
         if flags & (ADDED | DEFAULT_FOLDERS):
             yield from ((folder, VIA_ADDED) for folder in dict.fromkeys(self.added))
         if flags & (SYSTEM32 | DEFAULT_FOLDERS):
