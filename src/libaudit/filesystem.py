@@ -99,6 +99,8 @@ class FileSystem:
         return self.real(path) is None and path in self._loops
 
     def _resolve(self, path: str, links: int) -> str | None:
+        if path in self._loops:
+            raise _LinkLoop
         if path in self._real:
             return self._real[path]
         folder, name = os.path.split(path)

@@ -10,8 +10,6 @@ from libaudit.platforms import Assumptions
 from libaudit.wording import numbers_in
 
 Progress = Callable[[str], None]
-# These describe the machine that libaudit runs on, and mean nothing inside another root.
-_HOST_ONLY = ("LD_", "DYLD_", "PYTHON", "HOME", "PATH", "VIRTUAL_ENV", "CONDA_PREFIX", "GLIBC_TUNABLES")
 
 
 @dataclass(frozen=True)
@@ -24,8 +22,8 @@ class Options:
     progress: Progress = lambda step: None
 
     def variables(self) -> dict[str, str]:
-        inherited = {k: v for k, v in os.environ.items() if not (self.root and k.startswith(_HOST_ONLY))}
-        return changed(inherited, self.overrides)
+        """For a target on this host. A root or an image inherits none of them."""
+        return changed(os.environ, self.overrides)
 
 
 def changed(variables: Mapping[str, str], changes: Mapping[str, str | None]) -> dict[str, str]:

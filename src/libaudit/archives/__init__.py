@@ -1,0 +1,1 @@
+"""Reads wheels and container images into the overlay of a `FileSystem`."""
