@@ -193,7 +193,7 @@ class Evaluator(Statements):
         """Runs the skipped statements that could have given the name its value."""
         since = names.written_at.get(name, -1)
         candidates = (
-            names.source.assignments.get(name, ())
+            names.source.assigning(name)
             if since < 0 or names.opens_by_hand or _is_data(names.values[name])
             else ()
         )

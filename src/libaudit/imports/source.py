@@ -17,9 +17,8 @@ _IMPORTS = re.compile(r"import[ _]")
 _BARE_CALL = re.compile(r"(\w+)(?:\.(\w+))?\(")
 _CALL = re.compile(r"(\w+)\(")
 _THREE_NAMES = re.compile(r"[ (\[](\w+)\.(\w+)\.\w")
-_ASSIGNED = re.compile(
-    r"^[ \t]*(?:(?:def|class|for) (\w+)|([\w, ]+?) *(?::[^=\n]+|[+|])?=|(\w+)(?:\.\w+\(|\[))", re.M
-)
+_ASSIGNED = re.compile(r"\n[ \t]*+(?:(?:def|class|for) (\w+)|(\w++(?:, \w++)*+)(?: ?[+|:]?=|: |\.\w++\(|\[))")
+_COMPOUND = ("if ", "try:", "for ", "with ", "while ")
 DEFINITION_STARTS = ("def ", "class ", "@", "async ")
 _MAX_JOINED = 2000
 
@@ -37,6 +36,7 @@ class Source:
         text = _without_long_strings(text)
         self.statements = _STATEMENT_START.split("\n" + text)
         self.opens_by_hand = _opens(text)
+        self._assigning: dict[str, list[int]] = {}
         self._trees: dict[int, list[ast.stmt] | None] = {}
 
     def matters(self, index: int) -> bool:
@@ -78,17 +78,18 @@ class Source:
             found = found | latest
         return found
 
+    def assigning(self, name: str) -> list[int]:
+        """The statements that may set or change the name."""
+        if name not in self._assigning:
+            mentions = (index for index, text in self._others if name in text)
+            found = [index for index in mentions if name in _assigned_by(self.statements[index])]
+            self._assigning[name] = sorted([*found, *filter(None, [self.definitions.get(name)])])
+        return self._assigning[name]
+
     @cached_property
-    def assignments(self) -> dict[str, list[int]]:
-        """For each name, the statements that may set or change it."""
-        table: dict[str, list[int]] = {name: [index] for name, index in self.definitions.items()}
-        for index, text in enumerate(self.statements):
-            if not text.startswith((*DEFINITION_STARTS, "from ", "import ")):
-                for name in {
-                    n.strip() for groups in _ASSIGNED.findall(text) for n in "".join(groups).split(",")
-                }:
-                    table.setdefault(name, []).append(index)
-        return table
+    def _others(self) -> list[tuple[int, str]]:
+        starts = (*DEFINITION_STARTS, "from ", "import ")
+        return [(index, text) for index, text in enumerate(self.statements) if not text.startswith(starts)]
 
     @cached_property
     def definitions(self) -> dict[str, int]:
@@ -127,6 +128,11 @@ class Source:
             depth += _bracket_depth(self.statements[last])
             self._trees[last] = []
         return _parse(text)
+
+
+def _assigned_by(statement: str) -> list[str]:
+    lines = statement if statement.startswith(_COMPOUND) else statement.partition("\n")[0]
+    return [name for groups in _ASSIGNED.findall("\n" + lines) for name in "".join(groups).split(", ")]
 
 
 def _opens(text: str) -> bool:

@@ -86,10 +86,10 @@ def _shadowed(run: Run, swap: Swap) -> Draft:
     package, name = run.package_of(swap.user), swap.edge.name
     imports = run.imports_of([run.added_by(swap.got), run.reached_by(swap.user)])
     root = swap.user.ancestry[0]
-    used = {edge.name for loaded in closure([root]) if loaded is not swap.got for edge in loaded.edges}
-    crossed = [
-        (own, other) for own, other in swapped_dependencies(swap.meant, swap.got.binary) if own in used
-    ]
+    # Only a dependency that both the package and this copy really call can pass handles between them.
+    used = {name for loaded in closure([root]) if loaded is not swap.got for name in _called(loaded)}
+    pairs = swapped_dependencies(swap.meant, swap.got.binary)
+    crossed = [(own, other) for own, other in pairs if own in used and other in _called(swap.got)]
     # A newer libstdc++ or libgomp under the same name is how these are meant to be used.
     compatible = swap.meant.versions and swap.got.binary.versions >= swap.meant.versions
     by_variable = swap.got.via == "LD_LIBRARY_PATH" and not compatible
@@ -116,7 +116,7 @@ def _shadowed(run: Run, swap: Swap) -> Draft:
             *remedies.reorder(run, imports),
             *(
                 []
-                if by_variable
+                if by_variable or not crossed
                 else [
                     Proposal(
                         f"take {listed(o.name for o in owners)} from one channel, "
@@ -126,6 +126,11 @@ def _shadowed(run: Run, swap: Swap) -> Draft:
             ),
         ],
     )
+
+
+def _called(loaded: LoadedObject) -> set[str]:
+    providers = {binding.provider for binding in loaded.bindings}
+    return {edge.name for edge in loaded.edges if edge.target and edge.target.binary in providers}
 
 
 def captured(user: Binary, names: frozenset[str], provider: Binary) -> frozenset[str]:
@@ -143,7 +148,7 @@ def captured(user: Binary, names: frozenset[str], provider: Binary) -> frozenset
     if not strong or any(identify(provider) for identify in covered):
         return frozenset()
     return frozenset(
-        name for name in strong if not name.startswith(("PyInit_", "__pyx_", "_Unwind_", "__cxa_"))
+        name for name in strong if not name.startswith(("Py", "_Py", "__pyx_", "_Unwind_", "__cxa_"))
     )
 
 

@@ -1,0 +1,117 @@
+import shutil
+
+import pytest
+
+from tests.support.building import alarms, compile_library, only
+from tests.support.runtimes import versioned
+
+GUARDED = "try:\n    from . import _core\nexcept ImportError:\n    pass\n"
+
+
+def with_its_library(venv, **options):
+    package = venv.package("app", **options)
+    library = package.library("libgone.so.1")
+    package.extension("caller.c", links=[library])
+    return library
+
+
+def test_a_library_that_is_there_is_quiet(venv):
+    with_its_library(venv)
+    assert venv.run("import app").returncode == 0
+    assert [f for f in venv.scan().findings if "app" in f.imports] == []
+
+
+def test_a_missing_library_is_an_error_in_the_loaders_words(venv):
+    with_its_library(venv).unlink()
+    finding = only(venv.scan("app"), "load-missing-library")
+    assert finding.severity == "error"
+    assert finding.symptom in venv.run("import app").stderr
+    assert finding.chains == (("app", "app/_core.abi3.so"),)
+
+
+@pytest.mark.parametrize("source", ["", GUARDED, "def later():\n    from . import _core\n"])
+def test_a_library_absent_for_an_optional_module_is_a_note(venv, source):
+    with_its_library(venv, source=source).unlink()
+    assert venv.run("import app").returncode == 0
+    report = venv.scan()
+    assert alarms(report) == []
+    assert any("libgone.so.1" in finding.message for finding in report.findings)
+    assert alarms(venv.scan("app._core")) == ["error load-missing-library"]
+
+
+def test_forty_modules_that_miss_one_library_are_one_finding(venv, tmp_path):
+    library = compile_library(tmp_path / "libgone.so.1", "provider.c")
+    module = venv.package("p0").extension("caller.c", links=[library])
+    for number in range(1, 40):
+        venv.package(f"p{number}").file(module.name, module.read_bytes())
+    (finding,) = [finding for finding in venv.scan().findings if finding.severity == "error"]
+    assert len(finding.modules) == 40
+
+
+def test_a_copy_off_the_search_path_gives_a_checked_remedy(venv):
+    library = with_its_library(venv)
+    hidden = library.parent / "hidden"
+    hidden.mkdir()
+    shutil.move(library, hidden)
+    remedy = only(venv.scan("app"), "load-missing-library").remedies[0]
+    assert (remedy.command, remedy.checked) == (f"export LD_LIBRARY_PATH={hidden}", True)
+    assert venv.run("import app", LD_LIBRARY_PATH=str(hidden)).returncode == 0
+
+
+def test_a_linker_script_in_place_of_a_library_fails_the_load(venv):
+    with_its_library(venv).write_text("INPUT(libother.so.1)" + " " * 64)
+    assert "invalid ELF header" in venv.run("import app").stderr
+    assert "linker script" in only(venv.scan("app"), "load-missing-library").message
+
+
+@pytest.mark.parametrize(("installed", "expected"), [("V_1", ["error load-missing-version"]), ("V_2", [])])
+def test_a_missing_version(venv, tmp_path, installed, expected):
+    package = venv.package("app")
+    built_against = compile_library(
+        tmp_path / "libv.so.1", "provider.c", flags=versioned(tmp_path, V_2="answer")
+    )
+    package.extension("caller.c", links=[built_against])
+    package.library("libv.so.1", flags=versioned(tmp_path, **{installed: "answer"}))
+    assert ("version `V_2' not found" in venv.run("import app").stderr) == bool(expected)
+    assert alarms(venv.scan()) == expected
+
+
+def test_an_older_glibc_can_be_asked_about(venv):
+    venv.package("app").extension("caller.c", defines=["CALLS=gettid"])  # new in 2.30
+    findings = venv.scan("app", glibc="2.28").findings
+    assert any(
+        "app needs GLIBC_2.30" in finding.message and finding.severity == "error" for finding in findings
+    )
+    assert not any("app" in finding.modules for finding in venv.scan("app", glibc="2.30").findings)
+
+
+def test_a_missing_symbol_is_demangled(venv):
+    venv.package("app").extension("caller.c", defines=["CALLS=_ZN4shop4openEv"])
+    assert "undefined symbol: _ZN4shop4openEv" in venv.run("import app").stderr
+    assert "shop::open()" in only(venv.scan("app"), "load-missing-symbol").message
+
+
+@pytest.mark.parametrize(("symbol", "works"), [("PyErr_Occurred", True), ("PyFuture_Function", False)])
+def test_the_python_api_resolves_against_the_interpreter(venv, symbol, works):
+    venv.package("app").extension("caller.c", defines=[f"CALLS={symbol}"])
+    assert (venv.run("import app").returncode == 0) == works
+    assert alarms(venv.scan()) == ([] if works else ["error load-missing-symbol"])
+
+
+def test_a_plugin_may_take_its_symbols_from_its_host(venv):
+    package = venv.package("app")
+    package.extension()
+    package.library("plugins/libplugin.so", "caller.c")
+    assert alarms(venv.scan()) == []
+
+
+def test_a_bare_extension_loads_after_what_it_requires(venv):
+    base = venv.package("base")
+    library = base.library("libbase.so")
+    base.extension("caller.c", links=[library])
+    addon = venv.package("addon", requires=["base"], module="addon_files")
+    (addon.folder / "__init__.py").unlink()
+    addon.extension("caller.c", name="../addon", links=[library])
+    assert venv.run("import base, addon").returncode == 0
+    assert alarms(venv.scan()) == []
+    assert alarms(venv.scan("addon")) == ["error load-missing-library"]

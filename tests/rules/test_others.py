@@ -1,0 +1,83 @@
+"""allocator-late, qt-duplicate, numpy-abi and install-overwritten."""
+
+import pytest
+
+from tests.support.building import alarms, only
+from tests.support.tools import system_library
+
+
+def test_an_allocator_that_arrives_after_libstdcxx(venv):
+    tcmalloc = system_library("libtcmalloc_minimal.so.4", "libtcmalloc-minimal4")
+    venv.package("plain").extension("cxx_streams.cpp")
+    venv.package("fast").extension(
+        "cxx_growing.cpp", links=[tcmalloc], flags=["-O2", "-fno-sized-deallocation"]
+    )
+    program = "import plain, fast; fast.call()"
+    assert "invalid pointer" in venv.run(program).stderr
+    assert only(venv.scan(), "allocator-late").remedies[0].checked
+    assert venv.run(program, LD_PRELOAD=tcmalloc).returncode == 0
+    assert alarms(venv.scan("plain", "fast", env={"LD_PRELOAD": tcmalloc})) == []
+    assert venv.run("import fast; fast.call()").returncode == 0
+    assert alarms(venv.scan("fast")) == []
+
+
+def with_qt(venv, name, release):
+    package = venv.package(name)
+    text = f'TEXT="Qt {release} (x86_64-little_endian-lp64 shared (dynamic) release build)"'
+    package.extension(
+        links=[package.library(f"libQtCore-{name}.so", "exports.c", defines=["FIRST=qVersion", text])]
+    )
+    return package
+
+
+def test_a_bundled_qt_with_its_own_platform_plugin(venv):
+    with_qt(venv, "binding", "5.15.2")
+    vision = with_qt(venv, "vision", "5.15.0")
+    assert only(venv.scan(), "qt-duplicate").severity == "note"
+    vision.library("qt/plugins/platforms/libqxcb.so")
+    assert alarms(venv.scan()) == ["warning qt-duplicate"]
+    assert venv.scan("vision").findings == ()
+
+
+@pytest.mark.parametrize(
+    ("installed", "built_for", "fails"),
+    [("_core", "numpy.core", True), ("_core", "numpy._core", False), ("core", "numpy.core", False)],
+)
+def test_a_numpy_1_build_under_numpy_2(venv, installed, built_for, fails):
+    numpy = venv.package("numpy", "")
+    numpy.file(f"{installed}/__init__.py", "")
+    numpy.extension(name=f"{installed}/_multiarray_umath")
+    venv.package("app").extension("numpy_user.c", defines=[f'CORE="{built_for}"'])
+    assert alarms(venv.scan()) == ["error numpy-abi"] * fails
+
+
+def test_a_numpy_1_build_under_a_guard_is_a_warning(venv):
+    numpy = venv.package("numpy", "")
+    numpy.extension(name="_core/_multiarray_umath")
+    source = "try:\n    from . import _core\nexcept ImportError:\n    pass\n"
+    venv.package("app", source).extension("numpy_user.c", defines=['CORE="numpy.core"'])
+    assert alarms(venv.scan()) == ["warning numpy-abi"]
+
+
+@pytest.mark.parametrize(("value", "overwritten"), [(2, True), (1, False)])
+def test_two_distributions_own_one_file(venv, value, overwritten):
+    venv.package("vision-contrib", module="vision").extension("caller.c", "provider.c", defines=["VALUE=1"])
+    venv.package("vision-plain", module="vision").extension(
+        "caller.c", "provider.c", defines=[f"VALUE={value}"]
+    )
+    assert venv.run("import vision; print(vision.call())").stdout == f"{value}\n"
+    report = venv.scan()
+    assert alarms(report) == ["warning install-overwritten"] * overwritten
+    assert all(
+        f.message.startswith("vision-plain 1.0 has overwritten")
+        for f in report.findings
+        if f.severity != "note"
+    )
+
+
+def test_namespace_markers_and_stray_tests_are_no_overwrite(venv):
+    venv.package("one", "__path__ = __import__('pkgutil').extend_path(__path__, __name__)\n", module="shared")
+    venv.package("two", "# namespace\n", module="shared")
+    venv.package("three", "x = 3\n", module="tests")
+    venv.package("four", "x = 4\n", module="tests")
+    assert alarms(venv.scan()) == []
