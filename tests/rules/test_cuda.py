@@ -55,9 +55,13 @@ def test_a_build_for_another_major(venv, source, severity):
 
 
 def test_a_package_with_a_build_for_each_major_is_quiet(venv, tmp_path):
-    with_runtime(venv, 12)
+    package = venv.package("app", "")
+    package.library(
+        "libvariant12.so",
+        links=[package.own(cuda_library(package.folder / "libcudart.so.12", "cudaRuntimeGetVersion"))],
+    )
     other = cuda_library(tmp_path / "libcudart.so.9", "cudaRuntimeGetVersion")
-    compile_library(venv.site / "app/libvariant9.so", "provider.c", links=[other])
+    package.library("libvariant9.so", links=[other])
     assert alarms(venv.scan()) == []
 
 

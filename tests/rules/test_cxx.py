@@ -5,7 +5,7 @@ from tests.support.building import alarms, only
 from tests.support.runtimes import libstdcxx, versioned
 from tests.support.tools import system_library
 
-STATIC = ["-static-libstdc++"]
+STATIC = ["-l:libstdc++.a"]
 
 
 def stand_in(package, tmp_path, newest):
@@ -36,8 +36,8 @@ def test_the_libstdcxx_that_wins_is_too_old(venv, tmp_path):
 
 @pytest.mark.parametrize(("flags", "aborts"), [(STATIC, True), ([*STATIC, "-Wl,--exclude-libs,ALL"], False)])
 def test_a_static_libstdcxx_that_leaks(venv, flags, aborts):
-    venv.package("one").extension("cxx_streams.cpp", flags=flags, compiler="g++")
-    venv.package("two").extension("cxx_streams.cpp", compiler="g++")
+    venv.package("one").extension("cxx_streams.cpp", flags=flags)
+    venv.package("two").extension("cxx_streams.cpp")
     program = "import one, two; print(one.call(), two.call())"
     assert (venv.run(program).stdout != "1 1\n") == aborts
     assert alarms(venv.scan()) == ["warning cxx-runtime-duplicate"] * aborts

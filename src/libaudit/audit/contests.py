@@ -15,6 +15,7 @@ from libaudit.binaries.elf import ElfBinary
 from libaudit.binaries.records import Binary
 from libaudit.loader.records import Edge, LoadedObject
 from libaudit.rules import mpi as mpi_rules
+from libaudit.rules import msvc
 from libaudit.rules import openmp as openmp_rules
 from libaudit.rules.shadowing import captured
 from libaudit.runtimes import allocators, cuda, cxx, qt
@@ -165,6 +166,8 @@ def _representatives(copies: Iterable[Binary]) -> list[Binary]:
 
 
 def _would_suffer(user: LoadedObject, edge: Edge, rival: Binary) -> bool:
+    if msvc.is_too_old(user.binary, rival):
+        return edge.target is None or edge.target.binary is not rival
     if edge.target is None or edge.target.binary is rival:
         return False
     own, binary = edge.target.binary, user.binary

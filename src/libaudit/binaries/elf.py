@@ -8,6 +8,7 @@ from typing import Literal
 from libaudit.binaries import elf_versions
 from libaudit.binaries.elf_image import (
     ET_DYN,
+    ET_EXEC,
     PF_W,
     PF_X,
     PT_GNU_STACK,
@@ -166,6 +167,10 @@ def _libc(
 
 
 def _refusal(image: ElfImage, flags_1: int) -> str | None:
+    if image.os_abi not in (0, 3, *[64] * (image.machine == "armv7l")):  # G23
+        return "ELF file OS ABI invalid"
+    if image.kind not in (ET_EXEC, ET_DYN):
+        return "only ET_DYN and ET_EXEC can be loaded"
     if image.kind != ET_DYN:
         return "cannot dynamically load executable"
     if not image.entries:

@@ -50,6 +50,7 @@ class ElfImage:
             raise BadBinary("file too short", refused=True)
         if header[:4] != MAGIC or header[4] not in (1, 2) or header[5] not in (1, 2):
             raise BadBinary("invalid ELF header", refused=True)
+        self.os_abi = header[7]
         self.wide = header[4] == 2
         self.order = "<" if header[5] == 1 else ">"
         layout = "16xHH12xQ14xHH" if self.wide else "16xHH8xI10xHH"

@@ -51,6 +51,8 @@ class ElfSymbols(Symbols):
     indirect: frozenset[str] = frozenset()
     references: ByVersion = field(default_factory=dict)
     """What the relocations look up (G35), the file's own definitions included."""
+    reference_order: tuple[str, ...] = ()
+    """The same names, in the order of their relocations."""
     weak_references: frozenset[str] = frozenset()
     lazy_references: frozenset[str] = frozenset()
     """Named only by PLT relocations (G40)."""
@@ -64,7 +66,8 @@ def read_symbols(image: ElfImage, version_names: Mapping[int, str]) -> ElfSymbol
     if DT_SYMTAB not in image.tags:
         return ElfSymbols(complete=True)
     eager, lazy = _Relocations(image, plt=False), _Relocations(image, plt=True)
-    relocated = (eager.named | lazy.named) - {0}
+    relocated = dict.fromkeys(eager.symbols + lazy.symbols)
+    relocated.pop(0, None)
     table = _Table(image, max(_hashed_count(image), max(relocated, default=0) + 1))
     names, info, other, section, versym = table.names, table.info, table.other, table.section, table.versym
 
@@ -108,8 +111,11 @@ def read_symbols(image: ElfImage, version_names: Mapping[int, str]) -> ElfSymbol
         unique=table.names_at([index for index in vague if info[index] >> 4 == STB_GNU_UNIQUE]),
         indirect=table.names_at([index for index in exported if info[index] & 15 == STT_GNU_IFUNC]),
         references=table.by_version(looked_up, version_names),
+        reference_order=tuple(map(names.__getitem__, looked_up)),
         weak_references=table.names_at([index for index in looked_up if info[index] >> 4 == STB_WEAK]),
-        lazy_references=table.names_at([index for index in lazy.named - eager.named if not section[index]]),
+        lazy_references=table.names_at(
+            [index for index in set(lazy.symbols).difference(eager.symbols) if not section[index]]
+        ),
         initial_exec=tls_names(initial_exec),
         tls_descriptors=tls_names(descriptor),
         complete=True,
@@ -198,7 +204,6 @@ class _Relocations:
         else:
             self._read(image, DT_RELA, DT_RELASZ, tags.get(DT_RELACOUNT, 0), addend=True)
             self._read(image, DT_REL, DT_RELSZ, tags.get(DT_RELCOUNT, 0), addend=False)
-        self.named = set(self.symbols)
 
     def _read(self, image: ElfImage, start: int, length: int, relative: int, addend: bool) -> None:
         if start not in image.tags:

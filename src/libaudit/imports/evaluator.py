@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from libaudit.environment.modules import Module
-from libaudit.imports import known, methods, stdlib
+from libaudit.imports import known, methods, stdlib, stdlib_windows
 from libaudit.imports.expressions import OutOfSteps
 from libaudit.imports.source import ImportStatement, Source
 from libaudit.imports.statements import Flow, Statements
@@ -366,9 +366,10 @@ class Evaluator(Statements):
             self._call_function(callee, self.values(call.args, frame), on_yield=enter)
         elif isinstance(instance := self.value(call, frame), Instance):
             try:
-                enter(self._call_function(_method(instance, "__enter__")))
+                enter(self._call_function(_method(instance, "__enter__")) if instance.of else instance)
             finally:
                 self._call_function(_method(instance, "__exit__"))
+                stdlib_windows.close(self.trace, instance)
         if not flows:
             # A manager that was not followed may swallow an exception, but hardly any does.
             enter(UNKNOWN)

@@ -4,9 +4,9 @@ import os
 import re
 from pathlib import PurePath
 
-from libaudit.imports import stdlib
+from libaudit.imports import stdlib, stdlib_windows
 from libaudit.imports.trace import Trace
-from libaudit.imports.values import MAX_ITEMS, UNKNOWN, Method, Value, bounded, is_known, items_of
+from libaudit.imports.values import MAX_ITEMS, UNKNOWN, Instance, Method, Value, bounded, is_known, items_of
 
 _STRING_METHODS = frozenset(
     {
@@ -51,6 +51,9 @@ def is_cheap_format(template: str) -> bool:
 def call(trace: Trace, method: Method, arguments: list[Value], keywords: dict[str, Value]) -> Value:
     value, name = method.receiver, method.name
     try:
+        if isinstance(value, Instance):
+            stdlib_windows.close(trace, value)
+            return None
         if isinstance(value, list):
             return _change_list(value, name, arguments, trace.sure)
         if isinstance(value, dict):

@@ -11,7 +11,17 @@ _WHOLE_TOKENS = re.compile(r"""(?:[^'"#]|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")*+"
 _DEFINITION = re.compile(r"(?:def|class)\s+(\w+)")
 _PLAIN_IMPORT = re.compile(r"(?:from\s+(\.*)\s*([\w.]*)\s+)?import\b([\w\s.,()*\\]+)")
 _COMMENT = re.compile(r"#.*")
-_LOADER_WORDS = ("DLL(", "dlopen(", "dlopenflags(", "LoadLibrary(", "load_library(", "add_dll_directory(")
+_LOADER_WORDS = (
+    "DLL(",
+    "dlopen(",
+    "dlopenflags(",
+    "LoadLibrary(",
+    "LoadLibraryW(",
+    "LoadLibraryExW(",
+    "DllDirector",
+    "load_library(",
+    "add_dll_directory(",
+)
 _MATTERS = re.compile(r"import[ _]|environ(?:\[|\.setdefault)|sys\.path\.|(?:_load|load_|dll|_lib)\w*\(")
 _IMPORTS = re.compile(r"import[ _]")
 _BARE_CALL = re.compile(r"(\w+)(?:\.(\w+))?\(")

@@ -31,6 +31,9 @@ class Process(ABC):
     def add_search_folder(self, folder: str) -> None:  # noqa: B027
         """`os.add_dll_directory`, which only Windows has."""
 
+    def change_search(self, change: str, folder: str) -> None:  # noqa: B027
+        """Windows' other ways to move the search; `imports.events.ChangeSearch` lists them."""
+
     def fork(self) -> Self:
         """An independent process in the same state. Loaded objects are shared."""
         twin = copy.copy(self)

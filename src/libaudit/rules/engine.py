@@ -10,6 +10,7 @@ from libaudit.rules import (
     loader_limits,
     loading,
     mpi,
+    msvc,
     numpy_abi,
     openmp,
     qt,
@@ -24,6 +25,7 @@ _DIAGNOSES: tuple[Callable[[Failure], Draft | None], ...] = (
     loader_limits.diagnose,
     cuda.diagnose,
     mpi.diagnose,
+    msvc.diagnose,
     cxx.diagnose,
     loading.diagnose,
 )
@@ -32,6 +34,7 @@ _CHECKS: tuple[Callable[[Run], Iterable[Draft]], ...] = (
     shadowing.check,
     openmp.check,
     cxx.check,
+    msvc.check,
     mpi.check,
     cuda.check,
     gpu.check,
@@ -46,4 +49,7 @@ def judge(run: Run) -> list[Draft]:
     for failure in failures_of(run):
         if draft := next(filter(None, (diagnose(failure) for diagnose in _DIAGNOSES)), None):
             diagnosed.append((failure, draft))
-    return [*loading.fold_absent(diagnosed), *(draft for check in _CHECKS for draft in check(run))]
+    return [
+        *loading.fold_absent(loading.one_for_each_load(diagnosed)),
+        *(draft for check in _CHECKS for draft in check(run)),
+    ]

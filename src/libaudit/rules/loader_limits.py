@@ -66,6 +66,12 @@ def _wrong_platform(failure: Failure, binary: Binary) -> Draft:
 def _static_tls(failure: Failure) -> Draft:
     run, holder = failure.run, failure.problem.provider
     assert holder
+    preloading = remedies.preload(run, holder.binary, "load it at start-up, where it costs nothing")
+    if run.environment.platform.libc == "musl":  # M10
+        reason = (
+            f"{name_of(holder)} uses initial-exec thread-local storage, which musl allows only at start-up"
+        )
+        return failure.draft("load-static-tls", reason, (stem_of(holder.binary),), proposals=preloading)
     earlier = [
         o for o in (*run.objects, *failure.attempt.outcome.added) if o.binary.path in failure.problem.lacking
     ]
@@ -90,7 +96,7 @@ def _static_tls(failure: Failure) -> Draft:
             *(shown(run, "holds some", loaded, f"{_tls_size(loaded):,} bytes") for loaded in earlier),
         ],
         proposals=[
-            *remedies.preload(run, holder.binary, "load it at start-up, where it costs nothing"),
+            *preloading,
             remedies.set_variable("GLIBC_TUNABLES", ":".join(filter(None, tunables)), "enlarge the reserve"),
         ],
         imports=imports,

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from libaudit.binaries.demangle import demangle
@@ -13,7 +13,7 @@ from libaudit.rules import remedies
 from libaudit.rules.drafts import Draft, Proposal, name_of, owner_name, stem_of
 from libaudit.rules.failures import Failure
 from libaudit.runtimes.cxx import newest
-from libaudit.simulation.run import Standing
+from libaudit.simulation.run import Attempt, Standing
 from libaudit.wording import counted, dotted, library_stem, listed
 
 _GPU_DRIVER = re.compile(
@@ -81,7 +81,26 @@ def _searched(failure: Failure) -> str:
     return f"looked in {listed(places, 6)}" if places and places != ["path"] else "there is no such file"
 
 
-def fold_absent(drafts: Sequence[tuple[Failure, Draft]]) -> Iterator[Draft]:
+def one_for_each_load(drafts: Sequence[tuple[Failure, Draft]]) -> Iterator[tuple[Failure, Draft]]:
+    """A load that lacks several libraries is one finding: its worst, with the others named."""
+    by_load: dict[Attempt, list[tuple[Failure, Draft]]] = {}
+    for failure, draft in drafts:
+        if failure.problem.fault is Fault.MISSING_LIBRARY and draft.severity is not Severity.NOTE:
+            by_load.setdefault(failure.attempt, []).append((failure, draft))
+        else:
+            yield failure, draft
+    for group in by_load.values():
+        failure, worst = max(group, key=lambda pair: pair[1].severity.rank)
+        others = [other.problem.name for other, draft in group if draft.fingerprint != worst.fingerprint]
+        yield (
+            failure,
+            replace(worst, details=[*worst.details, f"also not found: {listed(others, 8)}"])
+            if others
+            else worst,
+        )
+
+
+def fold_absent(drafts: Iterable[tuple[Failure, Draft]]) -> Iterator[Draft]:
     """One note for each package whose optional parts lack libraries, however many there are."""
     by_package: dict[str, list[tuple[Failure, Draft]]] = {}
     for failure, draft in drafts:

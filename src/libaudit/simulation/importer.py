@@ -12,6 +12,7 @@ from libaudit.imports import known
 from libaudit.imports.events import (
     INHERITED_MODE,
     AddSearchFolder,
+    ChangeSearch,
     Choose,
     Event,
     Failures,
@@ -62,6 +63,13 @@ class Importer:
     def start(self, process: Process) -> Run:
         run = Run(self._environment, process, dict(process.machine.variables))
         run.record(Attempt(START_UP, process.started, fatal=bool(process.started.problems)))
+        if self._environment.platform.system == "windows":  # pywin32 adds its DLL folder from a .pth file
+            for module in filter(
+                None, map(self.planner.find, self._environment.import_path.imported_at_start)
+            ):
+                for event in self.planner.plan(module).events:
+                    if isinstance(event, AddSearchFolder | ChangeSearch):
+                        self._act(Context(run, START_UP), event, None)
         return run
 
     def perform(self, run: Run, request: Request) -> bool:
@@ -174,7 +182,9 @@ class Importer:
 
     def _plan(self, run: Run, module: Module) -> Plan:
         plan = self.planner.plan(module)
-        if plan.opens_by_hand and not any(isinstance(event, Open | SetMode) for event in plan.events):
+        if plan.opens_by_hand and not any(
+            isinstance(event, Open | SetMode | AddSearchFolder) for event in plan.events
+        ):
             run.unread_openers[self._environment.owner(module.path)] = None
         if module.kind == "extension" and self._guess_native_imports:
             guessed = (step for other in self.planner.imports_of_extension(module) for step in other.lineage)
@@ -200,6 +210,8 @@ class Importer:
             attempt = CHOOSERS[event.chooser](context, library)
         elif isinstance(event, AddSearchFolder):
             run.process.add_search_folder(event.folder)
+        elif isinstance(event, ChangeSearch):
+            run.process.change_search(event.change, event.folder)
         elif isinstance(event, SetVariable) and not (event.only_if_unset and event.name in run.variables):
             run.variables[event.name] = event.value
             run.variable_setters[event.name] = context.importers[-1]
