@@ -83,7 +83,7 @@ class Finding:
     confirmed: bool | None = None
     """Whether a real run showed it; None when it was not tried."""
     packages: tuple[str, ...] = ()
-    """The distributions that it involves: first those that are imported, then the libraries' owners."""
+    """The distributions that it involves: the last to be imported first, the libraries' owners last."""
     from_wheels: bool | None = None
     """With an environment and wheels: whether installing them brings this finding."""
 
@@ -138,6 +138,15 @@ class InventoryEntry:
 
 
 @dataclass(frozen=True)
+class Requirement:
+    """One installed distribution asks for another. Names are canonical."""
+
+    of: str
+    name: str
+    is_extra: bool
+
+
+@dataclass(frozen=True)
 class Accepted:
     """A finding that does not count."""
 
@@ -159,6 +168,7 @@ class Report:
     loaded: tuple[str, ...] | None = None
     """Every file mapped, in load order, when one process was audited."""
     inventory: tuple[InventoryEntry, ...] = field(default=(), repr=False)
+    requirements: tuple[Requirement, ...] = field(default=(), repr=False)
     accepted: tuple[Accepted, ...] = ()
     unused_ignores: tuple[str, ...] = ()
     unused_baseline: tuple[str, ...] = ()

@@ -1,15 +1,16 @@
 """Gathers findings, counts and gaps into a report."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from libaudit.audit.inventory import inventory_of
 from libaudit.audit.simulator import Simulator
 from libaudit.environment.model import Environment
-from libaudit.results import Finding, Report, Target, Unreadable
+from libaudit.results import Finding, Report, Requirement, Target, Unreadable
 from libaudit.simulation.run import Run
-from libaudit.wording import counted, dotted, listed
+from libaudit.wording import canonical_name, counted, dotted, listed
 
 
 def build_report(
@@ -32,17 +33,28 @@ def build_report(
         limits=tuple(_limits(simulator, environment, runs)),
         loaded=loaded,
         inventory=inventory_of(environment, runs),
+        requirements=tuple(_requirements(environment)),
     )
 
 
 def _packages(simulator: Simulator, finding: Finding) -> tuple[str, ...]:
     environment = simulator.environment
-    modules = {name: None if os.sep in name else simulator.planner.find(name) for name in finding.imports}
+    modules = {
+        name: None if os.sep in name else simulator.planner.find(name) for name in finding.imports[::-1]
+    }
     paths = [module.path if module else name for name, module in modules.items() if module or os.sep in name]
     owners = [*map(environment.owner, [*paths, *(library.path for library in finding.libraries)])]
     # Nobody asked for the standard library, so it comes last.
     owners.sort(key=lambda owner: owner.kind == "stdlib")
     return tuple(dict.fromkeys(owner.name for owner in owners if owner.kind != "system"))
+
+
+def _requirements(environment: Environment) -> Iterator[Requirement]:
+    for distribution in environment.distributions:
+        for text in distribution.requirements:
+            name = re.match(r"\s*([\w.-]+)", text)
+            if name and (other := environment.distribution(canonical_name(name[1]))):
+                yield Requirement(distribution.key, other.key, "extra" in text.partition(";")[2])
 
 
 def _limits(simulator: Simulator, environment: Environment, runs: Sequence[Run]) -> Iterator[str]:

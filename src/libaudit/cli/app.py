@@ -5,7 +5,9 @@ from typing import Annotated
 
 import typer
 
+from libaudit.cli.diff import diff
 from libaudit.cli.explain import explain
+from libaudit.cli.graph import graph
 from libaudit.cli.rules import rules
 from libaudit.cli.scan import scan
 from libaudit.version import __version__
@@ -17,9 +19,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (scan, explain, rules):
+for command in (scan, explain, rules, graph, diff):
     app.command()(command)
-for name in ("graph", "diff", "run", "triage"):
+for name in ("run", "triage"):
     if importlib.util.find_spec(f"libaudit.cli.{name}"):
         importlib.import_module(f"libaudit.cli.{name}").register(app)
 

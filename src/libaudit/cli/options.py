@@ -36,6 +36,13 @@ class Colour(StrEnum):
     NEVER = "never"
 
 
+def rule_ids(incomplete: str) -> list[str]:
+    """For shell completion."""
+    from libaudit.rules.catalogue import catalogue
+
+    return [name for name in catalogue() if name.startswith(incomplete)]
+
+
 TARGET_HELP = (
     "A venv, conda prefix, interpreter, folder of packages, library or image archive (IMAGE!/path picks an "
     "environment in it), and any wheels to audit as if installed. "
@@ -97,7 +104,12 @@ FailOn = Annotated[
 ]
 Ignore = Annotated[
     list[str] | None,
-    typer.Option("--ignore", metavar="RULE", help="Do not count this rule's findings. Repeatable."),
+    typer.Option(
+        "--ignore",
+        metavar="RULE",
+        autocompletion=rule_ids,
+        help="Do not count this rule's findings. Repeatable.",
+    ),
 ]
 Baseline = Annotated[
     str | None, typer.Option("--baseline", metavar="FILE", help="Do not count the findings in this file.")

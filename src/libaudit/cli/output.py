@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, TextIO
 
 from libaudit.errors import LibauditError, UsageError
 from libaudit.filesystem import reason_of
-from libaudit.wording import printable
+from libaudit.wording import listed, printable
 
 if TYPE_CHECKING:
     from libaudit.cli.options import Colour
     from libaudit.reports.terminal import Screen
+    from libaudit.results import Report
 
 _RANK_VARIABLES = (
     "OMPI_COMM_WORLD_RANK",
@@ -35,8 +36,10 @@ def screen_for(colour: "Colour", output: str | None) -> "Screen":
     on_terminal = output is None and sys.stdout is not None and sys.stdout.isatty()
     forced = output is None and bool(os.environ.get("FORCE_COLOR"))
     wanted = not os.environ.get("NO_COLOR") and (forced or (on_terminal and os.environ.get("TERM") != "dumb"))
+    fitted = on_terminal or (output is None and "COLUMNS" in os.environ)
     return Screen(
-        width=min(shutil.get_terminal_size().columns, 120) if on_terminal else 100,
+        width=min(shutil.get_terminal_size().columns, 120) if fitted else 100,
+        fitted=fitted,
         colour=wanted if colour == "auto" else colour == "always",
         unicode=output is not None or "utf" in (getattr(sys.stdout, "encoding", None) or "").lower(),
     )
@@ -93,11 +96,19 @@ def say(message: str) -> None:
             discard(sys.stderr)
 
 
-def write_file(path: str, text: str, make_folders: bool = False) -> None:
+def say_gaps(report: "Report") -> None:
+    """For output that has no place for what the audit left out."""
+    unread = [f"could not read {listed(item.path for item in report.unreadable)}"] * bool(report.unreadable)
+    for gap in (*unread, *report.limits):
+        say(printable(f"{report.target.path}: {gap}"))
+
+
+def write_file(path: str, text: str, make_folders: bool = False, append: bool = False) -> None:
     """Whole or not at all: an earlier file survives a failed write."""
     data = text.encode("utf-8", "backslashreplace")
+    is_stream = path in ("/dev/stdout", "/dev/stderr") or (os.path.exists(path) and not os.path.isfile(path))
     try:
-        if path in ("/dev/stdout", "/dev/stderr") or (os.path.exists(path) and not os.path.isfile(path)):
+        if append or is_stream:
             with open(path, "ab") as stream:
                 stream.write(data)
         else:

@@ -17,7 +17,10 @@ class RulesFormat(StrEnum):
 
 
 def rules(
-    rule_id: Annotated[str | None, typer.Argument(metavar="[ID]", help="Show this rule's page.")] = None,
+    rule_id: Annotated[
+        str | None,
+        typer.Argument(metavar="[ID]", autocompletion=options.rule_ids, help="Show this rule's page."),
+    ] = None,
     output_format: Annotated[
         RulesFormat, typer.Option("--format", case_sensitive=False, help="The output's format.")
     ] = RulesFormat.TEXT,

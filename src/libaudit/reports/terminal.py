@@ -4,6 +4,7 @@ import io
 import os
 import re
 import textwrap
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rich.console import Console
@@ -22,12 +23,15 @@ class Screen:
     width: int = 100
     colour: bool = False
     unicode: bool = True
+    fitted: bool = False
+    """The width is a real window's, so even quoted text is better wrapped than left to overflow."""
 
 
 class Page:
     def __init__(self, screen: Screen, target: Target | None = None) -> None:
-        self._screen = screen
+        self.screen = screen
         self._lines: list[Text] = []
+        self._site: str | None = None
         self._prefix = target.path + os.sep if target and target.kind in ("venv", "conda", "folder") else None
 
     def line(self, *spans: Span) -> None:
@@ -41,7 +45,7 @@ class Page:
         margin = " " * (width if indent is None else indent)
         first, *rest = textwrap.wrap(
             printable(text),
-            max(self._screen.width, 40),
+            max(self.screen.width, 40),
             initial_indent="\0" * width,
             subsequent_indent=margin,
             break_long_words=False,
@@ -52,11 +56,28 @@ class Page:
             self.line((line, style))
 
     def path(self, path: str) -> str:
-        """Shortened by the two names that the report's first line explains."""
+        """Shortened by the two names that the report's first lines explain."""
         if self._prefix is None or not path.startswith(self._prefix):
             return path
         inside = path[len(self._prefix) :].replace(os.sep, "/")
-        return re.sub(r"^\$ENV/(lib(64)?/python[\d.t]+|Lib)/site-packages/", "$SITE/", f"$ENV/{inside}")
+        site = re.match(r"(lib(64)?/python[\d.t]+|Lib)/site-packages(?=/)", inside)
+        if site is None or self._site not in (None, site[0]):
+            return f"$ENV/{inside}"
+        self._site = site[0]
+        return "$SITE" + inside[site.end() :]
+
+    def flow(self, lead: Span, pieces: Sequence[Span], margin: int) -> None:
+        """Pieces that stay whole, on as few lines as they fit."""
+        row: list[Span] = [lead]
+        for piece in pieces:
+            text, style = (piece, "") if isinstance(piece, str) else piece
+            used = sum(len(span if isinstance(span, str) else span[0]) for span in row)
+            grows = 0 if self.screen.unicode else (text + str(row)).count("→")
+            if len(row) > 1 and used + len(text) + grows > self.screen.width:
+                self.line(*row)
+                row, text = [" " * margin], text.lstrip()
+            row.append((text, style))
+        self.line(*row)
 
     def library(self, library: Library, remark: str = "") -> list[Span]:
         owner = " ".join(filter(None, [library.distribution, library.version]))
@@ -66,11 +87,12 @@ class Page:
         buffer = io.StringIO()
         console = Console(
             file=buffer,
-            force_terminal=self._screen.colour,
-            color_system="standard" if self._screen.colour else None,
+            force_terminal=self.screen.colour,
+            color_system="standard" if self.screen.colour else None,
             no_color=False,
             legacy_windows=False,
             highlight=False,
         )
-        console.print(Text("\n").join(self._lines), soft_wrap=True)
-        return buffer.getvalue() if self._screen.unicode else buffer.getvalue().translate(_ASCII)
+        legend = [Text(f"$SITE = $ENV/{self._site}", "dim")] if self._site else []
+        console.print(Text("\n").join([*self._lines[:1], *legend, *self._lines[1:]]), soft_wrap=True)
+        return buffer.getvalue() if self.screen.unicode else buffer.getvalue().translate(_ASCII)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from libaudit.reports.rule_pages import add_rule_page
 from libaudit.reports.terminal import Page, Screen
-from libaudit.reports.text_report import add_finding, add_gaps, add_target
+from libaudit.reports.text_report import add_accepted, add_finding, add_gaps, add_target
 from libaudit.results import Dependency, Explanation, Library, Match, SymbolMatch
 from libaudit.wording import counted
 
@@ -30,6 +30,7 @@ def render_explanation(explanation: Explanation, screen: Screen) -> str:
         _add_symbol(page, symbol)
     for finding in report.findings:
         add_finding(page, finding)
+    add_accepted(page, report)
     add_gaps(page, report)
     page.line((f"{counted(len(report.findings), 'finding')} about {explanation.what}", "bold"))
     return page.render()

@@ -1,13 +1,15 @@
 """The report that a person reads."""
 
-from collections import Counter
+import re
 
-from libaudit.reports.terminal import Page, Screen
+from libaudit.reports import phrases
+from libaudit.reports.terminal import Page, Screen, Span
 from libaudit.results import Finding, Report, Severity, Target
-from libaudit.wording import counted, listed
+from libaudit.wording import listed
 
 _STYLES = {Severity.ERROR: "bold red", Severity.WARNING: "bold yellow", Severity.NOTE: "bold cyan"}
 _MOST_ROWS = 6
+_ABI_TAG = re.compile(r"\.cp(ython-)?3\d+t?-[\w-]+(?=\.(so|pyd)$)")
 
 
 def render_report(report: Report, screen: Screen, notes: bool = False) -> str:
@@ -16,19 +18,18 @@ def render_report(report: Report, screen: Screen, notes: bool = False) -> str:
     for finding in report.findings:
         if notes or finding.severity is not Severity.NOTE:
             add_finding(page, finding)
+    if notes:
+        add_accepted(page, report)
     add_gaps(page, report)
     add_counts(page, report, notes)
     return page.render()
 
 
 def add_target(page: Page, target: Target) -> None:
-    facts = ", ".join(
-        filter(None, [target.kind, target.python and f"Python {target.python}", target.platform])
-    )
     page.line(
         ("$ENV = " if target.kind in ("venv", "conda", "folder") else "", "dim"),
         (target.path, "bold"),
-        (f"  ({facts})", "dim"),
+        (f"  ({phrases.target_facts(target)})", "dim"),
     )
     page.line()
 
@@ -46,11 +47,11 @@ def add_finding(page: Page, finding: Finding) -> None:
         return f"  {text:{width}}", style
 
     for item in finding.evidence[:_MOST_ROWS]:
-        page.line(label(item.label), *page.library(item.library, item.remark))
+        page.flow(label(item.label), page.library(item.library, item.remark), width + 2)
         if len(item.chain) > 1:
-            page.line(
-                label(""), "└─ " + " → ".join(item.chain), (f"  [{item.via}]" if item.via else "", "dim")
-            )
+            first, *rest = (_ABI_TAG.sub(".*", link) if page.screen.fitted else link for link in item.chain)
+            links: list[Span] = [f"└─ {first}", *(f" → {link}" for link in rest)]
+            page.flow(label(""), links + [(f"  [{item.via}]", "dim")] * bool(item.via), width + 5)
     if len(finding.evidence) > _MOST_ROWS:
         page.line(
             label(""), (f"and {len(finding.evidence) - _MOST_ROWS:,} more, listed by --format json", "dim")
@@ -58,16 +59,26 @@ def add_finding(page: Page, finding: Finding) -> None:
     if len(finding.modules) > 1:
         page.paragraph(label("affects"), listed(finding.modules, 6))
     if finding.symptom and finding.severity is not Severity.NOTE:
-        page.line(label("says"), " ".join(map(page.path, finding.symptom.split(" "))))
+        symptom = " ".join(map(page.path, finding.symptom.split(" ")))
+        (page.paragraph if page.screen.fitted else page.line)(label("says"), symptom)
     if finding.reproducer and finding.severity is Severity.ERROR:
         page.line(label("see it"), (finding.reproducer, "cyan"))
+    if outcome := phrases.outcome(finding):
+        page.paragraph(label("tried"), outcome)
     for position, remedy in enumerate(finding.remedies):
-        page.paragraph(
-            label("or" if position else "fix", "green"), remedy.summary + " (checked)" * remedy.checked
-        )
+        page.paragraph(label("or" if position else "fix", "green"), phrases.remedy(remedy))
         if remedy.command and remedy.command != remedy.summary:
             page.line(label(""), (remedy.command, "cyan"))
     page.line()
+
+
+def add_accepted(page: Page, report: Report) -> None:
+    for item in report.accepted:
+        finding = item.finding
+        lead = f"accepted {finding.severity}[{finding.rule}]: "
+        page.paragraph((lead, "dim"), f"{finding.message} ({item.reason})", indent=2)
+    if report.accepted:
+        page.line()
 
 
 def add_gaps(page: Page, report: Report) -> None:
@@ -81,19 +92,19 @@ def add_gaps(page: Page, report: Report) -> None:
         )
     for limit in report.limits:
         page.paragraph(("limit: ", "yellow"), limit)
-    if report.unreadable or report.limits:
+    for kind, text in phrases.leftovers(report):
+        page.paragraph((f"{kind}: ", "yellow"), text, indent=2)
+    if report.unreadable or report.limits or phrases.leftovers(report):
         page.line()
 
 
 def add_counts(page: Page, report: Report, notes_shown: bool) -> None:
-    counts = Counter(finding.severity for finding in report.findings)
-    found = ", ".join(counted(counts[severity], severity) for severity in reversed(Severity))
-    audited = (
-        f"{counted(report.library_count, 'library', 'libraries')} of "
-        f"{counted(report.package_count, 'package')}"
-    )
-    unreadable = f"; {counted(len(report.unreadable), 'file')} could not be read" if report.unreadable else ""
-    style = next((_STYLES[s] for s in (Severity.ERROR, Severity.WARNING) if counts[s]), "bold green")
-    page.line((found, style), f" in {audited}{unreadable}")
-    if counts[Severity.NOTE] and not notes_shown:
-        page.line(("--notes shows the notes", "dim"))
+    worst = report.findings[0].severity if report.findings else Severity.NOTE
+    style = "bold green" if worst is Severity.NOTE else _STYLES[worst]
+    aside = [f" {part};" for part in phrases.set_aside(report)]
+    parts = [f" in {phrases.audited(report)};", *aside]
+    page.flow("", [(phrases.found(report), style), *parts[:-1], parts[-1].rstrip(";")], 2)
+    has_notes = any(finding.severity is Severity.NOTE for finding in report.findings)
+    folded = ["notes"] * has_notes + ["accepted findings"] * bool(report.accepted)
+    if folded and not notes_shown:
+        page.line((f"--notes shows the {listed(folded)}", "dim"))

@@ -1,0 +1,44 @@
+"""`libaudit graph`."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from libaudit.cli import options
+from libaudit.cli.output import deliver, progress_line, say_gaps
+
+
+class GraphFormat(StrEnum):
+    DOT = "dot"
+    MERMAID = "mermaid"
+    JSON = "json"
+
+
+def graph(
+    targets: options.Targets = None,
+    imports: options.Imports = None,
+    env: options.Variables = None,
+    root: options.Root = None,
+    whole: Annotated[
+        bool, typer.Option("--all", help="Draw every library, not only the packages and shared runtimes.")
+    ] = False,
+    output_format: Annotated[
+        GraphFormat, typer.Option("--format", case_sensitive=False, help="The graph's format.")
+    ] = GraphFormat.DOT,
+    output: options.Output = None,
+    config: options.Config = None,
+) -> None:
+    """Draw the packages and the runtimes that they share. Nothing is run."""
+    from libaudit import api
+    from libaudit.policy.verdict import load_policy
+    from libaudit.queries.graph import every_library, shared_runtimes
+    from libaudit.reports import graphs
+
+    policy = load_policy(config, use_baseline=False)
+    with progress_line() as progress:
+        asked = api.options_for(policy, imports or (), options.parse_variables(env), root, progress=progress)
+        report = api.scan_with(targets, asked, policy)
+    say_gaps(report)
+    render = {"dot": graphs.render_dot, "mermaid": graphs.render_mermaid, "json": graphs.render_json}
+    deliver(render[output_format](every_library(report) if whole else shared_runtimes(report)), output)

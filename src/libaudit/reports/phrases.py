@@ -1,0 +1,96 @@
+"""The sentences that every format for people shares."""
+
+from collections import Counter
+
+from libaudit.results import Finding, Library, Remedy, Report, Severity, Target
+from libaudit.wording import counted, listed
+
+
+def target_facts(target: Target) -> str:
+    return ", ".join(
+        filter(None, [target.kind, target.python and f"Python {target.python}", target.platform])
+    )
+
+
+def owner(library: Library, remark: str = "") -> str:
+    return ", ".join(filter(None, [" ".join(filter(None, [library.distribution, library.version])), remark]))
+
+
+def found(report: Report) -> str:
+    counts = Counter(finding.severity for finding in report.findings)
+    return ", ".join(counted(counts[severity], severity) for severity in reversed(Severity))
+
+
+def audited(report: Report) -> str:
+    libraries = counted(report.library_count, "library", "libraries")
+    return f"{libraries} of {counted(report.package_count, 'package')}"
+
+
+def set_aside(report: Report) -> list[str]:
+    """What the exit status does not show."""
+    accepted = Counter(item.by for item in report.accepted)
+    refuted = sum(finding.confirmed is False for finding in report.findings)
+    parts = {
+        f"{accepted['ignore']:,} ignored": accepted["ignore"],
+        f"{accepted['baseline']:,} in the baseline": accepted["baseline"],
+        f"{refuted:,} not seen in a real run": refuted,
+        f"{counted(len(report.unreadable), 'file')} could not be read": len(report.unreadable),
+    }
+    return [text for text, count in parts.items() if count]
+
+
+def summary(report: Report) -> str:
+    return "; ".join([f"{found(report)} in {audited(report)}", *set_aside(report)])
+
+
+def leftovers(report: Report) -> list[tuple[str, str]]:
+    """Ignores and baseline entries that match nothing, each after its label."""
+    rows = [("unused ignore", f"{ignore} matches no finding") for ignore in report.unused_ignores]
+    if gone := report.unused_baseline:
+        rows.append(("gone from the baseline", f"{listed(gone)}; --write-baseline drops what is gone"))
+    return rows
+
+
+def gaps(report: Report) -> list[tuple[str, str]]:
+    """All that a reader must know beside the findings, each after its label."""
+    unreadable = [("unreadable", f"{item.path}: {item.reason}") for item in report.unreadable]
+    return [*leftovers(report), *(("limit", limit) for limit in report.limits), *unreadable]
+
+
+def outcome(finding: Finding) -> str | None:
+    """Of `--confirm`."""
+    if finding.confirmed is None:
+        return None
+    return "confirmed by a real run" if finding.confirmed else "not seen in a real run, so it does not count"
+
+
+def remedy(remedy: Remedy) -> str:
+    if remedy.confirmed is not None:
+        return f"{remedy.summary} ({'worked' if remedy.confirmed else 'did not work'} in a real run)"
+    return remedy.summary + " (checked)" * remedy.checked
+
+
+def command_of(remedy: Remedy) -> str | None:
+    return remedy.command if remedy.command != remedy.summary else None
+
+
+def body(finding: Finding, most_rows: int = 6) -> list[str]:
+    """A finding below its headline, as plain lines."""
+    lines = list(finding.details)
+    for item in finding.evidence[:most_rows]:
+        lines.append(f"{item.label}: {item.library.path} ({owner(item.library, item.remark)})")
+        if len(item.chain) > 1:
+            lines.append("  " + " -> ".join(item.chain) + (f" [{item.via}]" if item.via else ""))
+    if len(finding.evidence) > most_rows:
+        lines.append(f"and {len(finding.evidence) - most_rows:,} more")
+    facts = {
+        "affects": listed(finding.modules, 6) if len(finding.modules) > 1 else None,
+        "says": finding.symptom,
+        "see it": finding.reproducer if finding.severity is Severity.ERROR else None,
+        "tried": outcome(finding),
+    }
+    lines += (f"{label}: {text}" for label, text in facts.items() if text)
+    for position, item_remedy in enumerate(finding.remedies):
+        lines.append(f"{'or' if position else 'fix'}: {remedy(item_remedy)}")
+        lines += (f"  {command}" for command in [command_of(item_remedy)] if command)
+    return lines
