@@ -1,0 +1,58 @@
+"""What `run` adds to a report: how the program ended, its processes, and what a scan would not have seen."""
+
+import signal
+from dataclasses import asdict
+from typing import Any
+
+from libaudit.observe.records import Observation
+from libaudit.reports.terminal import Page, Screen
+from libaudit.reports.text_report import render_report
+from libaudit.results import Report
+from libaudit.wording import counted
+
+_MOST_ROWS = 8
+_LABELS = {
+    "outcome": "outcome",
+    "other-copy": "other copy",
+    "unpredicted": "unforeseen",
+    "not-loaded": "absent",
+}
+
+
+def observation_keys(observation: Observation) -> dict[str, Any]:
+    return {
+        "run": {
+            "status": observation.status if observation.status >= 0 else None,
+            "signal": _signal_name(observation.status),
+            "processes": [asdict(process) for process in observation.processes],
+            "differences": [asdict(difference) for difference in observation.differences],
+        }
+    }
+
+
+def render_observation(observation: Observation, report: Report, screen: Screen, notes: bool) -> str:
+    page = Page(screen, report.target)
+    killer = _signal_name(observation.status)
+    ending = f"was ended by {killer}" if killer else f"exited with status {observation.status}"
+    audited = sum(process.count for process in observation.processes if process.audited)
+    others = sum(process.count for process in observation.processes) - audited
+    page.line(
+        (f"the program {ending}", "bold"),
+        f"; {counted(audited, 'process', 'processes')} audited",
+        f", and {others:,} more only recorded" if others else "",
+    )
+    order = list(_LABELS)
+    differences = sorted(observation.differences, key=lambda difference: order.index(difference.kind))
+    page.line(f"{counted(len(differences), 'difference')} from what a scan of these imports predicts")
+    shown = differences if notes else differences[:_MOST_ROWS]
+    for difference in shown:
+        page.line((f"  {_LABELS[difference.kind]:12}", "dim"), page.path(difference.path))
+        page.line(" " * 14, (f"└─ {' '.join(map(page.path, difference.detail.split(' ')))}", "dim"))
+    if len(shown) < len(differences):
+        page.line((f"  and {len(differences) - len(shown):,} more, shown by --notes", "dim"))
+    return f"{render_report(report, screen, notes)}\n{page.render()}"
+
+
+def _signal_name(status: int) -> str | None:
+    names = {number.value: number.name for number in signal.Signals}
+    return names.get(-status, f"signal {-status}") if status < 0 else None
