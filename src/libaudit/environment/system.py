@@ -3,7 +3,9 @@
 import os
 import platform as host
 import sys
+from dataclasses import replace
 
+from libaudit.binaries.elf import ElfBinary
 from libaudit.binaries.records import Binary
 from libaudit.binaries.store import BinaryStore
 from libaudit.platforms import Platform
@@ -32,5 +34,22 @@ def system_loader(store: BinaryStore, platform: Platform) -> str | None:
     return None
 
 
-def has_system_for(store: BinaryStore, platform: Platform) -> bool:
-    return platform.system == "linux" and system_loader(store, platform) is not None
+def has_system_for(store: BinaryStore, platform: Platform, runs_here: bool = False) -> bool:
+    """`runs_here`: the environment has an interpreter, so it is meant for the loader that is here.
+
+    Packages alone are not meant for a second loader, such as musl-tools or multiarch installs.
+    """
+    if platform.system == "macos":
+        return store.files.is_file(store.files.locate("/usr/lib/dyld"))
+    if platform.system != "linux" or system_loader(store, platform) is None:
+        return False
+    return runs_here or _is_native(store, platform)
+
+
+def _is_native(store: BinaryStore, platform: Platform) -> bool:
+    for path in ("/bin/sh", "/usr/bin/env"):
+        program = store.examine(store.files.locate(path))
+        if isinstance(program, ElfBinary) and program.platform.libc:
+            return program.platform == platform
+    # An image may have no shell. musl is often a guest on glibc, and hardly ever the other way round.
+    return platform.libc != "musl" or system_loader(store, replace(platform, libc="glibc")) is None

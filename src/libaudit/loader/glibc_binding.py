@@ -1,19 +1,12 @@
 """Which definition each reference gets (G30 to G49), and in what order objects are relocated."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from libaudit.binaries.elf import ElfBinary
+from libaudit.loader.elf_lookup import Lookup
 from libaudit.loader.records import Binding, LoadedObject
 
 _NONE = frozenset[str]()
-
-
-@dataclass(frozen=True)
-class Lookup:
-    bindings: tuple[Binding, ...]
-    unresolved: dict[str | None, set[str]]
-    """Strong references that nothing defines, by the version that they ask for."""
 
 
 def look_up(binary: ElfBinary, scope: Sequence[ElfBinary]) -> Lookup:
@@ -37,6 +30,11 @@ def look_up(binary: ElfBinary, scope: Sequence[ElfBinary]) -> Lookup:
         if strong := remaining - symbols.weak_references:  # G38
             unresolved[version] = strong
     return Lookup(tuple(bindings), unresolved)
+
+
+def look_up_own_first(binary: ElfBinary, scope: Sequence[ElfBinary]) -> Lookup:
+    """G36, which glibc applies unless the load is RTLD_DEEPBIND."""
+    return look_up(binary, (binary, *scope) if binary.symbolic else scope)
 
 
 def share_unique(bindings: Sequence[Binding], first_bound: dict[str, ElfBinary]) -> tuple[Binding, ...]:

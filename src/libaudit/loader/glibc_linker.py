@@ -1,21 +1,25 @@
 """What glibc does once the files are mapped: stack, versions, symbols and static TLS."""
 
 import copy
+import itertools
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 
 from libaudit.binaries.elf import ElfBinary
-from libaudit.binaries.elf_symbols import OWN_BLOCK
 from libaudit.binaries.elf_versions import VersionNeed
 from libaudit.loader import promises
-from libaudit.loader.glibc_binding import Lookup, look_up, relocation_order, share_unique
-from libaudit.loader.glibc_search import elf_of
+from libaudit.loader.elf_lookup import Lookup, Lookups, block_holder
+from libaudit.loader.elf_process import elf_of, sees_every_symbol
+from libaudit.loader.glibc_binding import look_up, look_up_own_first, relocation_order, share_unique
 from libaudit.loader.glibc_tls import StaticTls
-from libaudit.loader.records import ASSUMED, Fault, LoadedObject, Machine, Mode, Problem
+from libaudit.loader.glibc_tunables import tunable
+from libaudit.loader.records import Fault, LoadedObject, Machine, Mode, Problem
 from libaudit.wording import numbers_in
 
 _GLIBC_VERSION = re.compile(r"GLIBC_\d[\d.]*")
 _Names = Mapping[str, LoadedObject]
+_Stop = tuple[str, Problem]
+"""A problem, with the symbol at whose relocation the loader meets it."""
 
 
 class GlibcLinker:
@@ -27,9 +31,11 @@ class GlibcLinker:
         self._tunables = machine.variables.get("GLIBC_TUNABLES", "")
         self._unique: dict[str, ElfBinary] = {}
         self._at_start: frozenset[ElfBinary] = frozenset()
-        self._lookups: dict[tuple[ElfBinary, ...], Lookup] = {}
-        self.stack_is_executable = release >= (2, 42) and "glibc.rtld.execstack=2" in self._tunables  # G28
-        self.tls = StaticTls.after_start((), machine.platform.machine, release, self._tunables)
+        self._lookups, self._deep_lookups = Lookups(look_up_own_first), Lookups(look_up)
+        self.stack_is_executable = (
+            release >= (2, 42) and tunable(self._tunables, "glibc.rtld.execstack", 1, range(3)) == 2
+        )  # G28
+        self.tls = StaticTls.after_start(None, machine.platform.machine, release, self._tunables)
 
     def fork(self) -> "GlibcLinker":
         twin = copy.copy(self)
@@ -39,9 +45,11 @@ class GlibcLinker:
     def link_at_start(self, scope: Sequence[LoadedObject], names: _Names) -> list[Problem]:
         binaries = [elf_of(loaded) for loaded in scope]
         self._at_start = frozenset(binaries)
-        self.tls = StaticTls.after_start(
-            binaries, self._machine.platform.machine, self._release, self._tunables
-        )
+        machine = self._machine
+        if machine.has_system and machine.executable and not machine.assumptions.glibc:
+            self.tls = StaticTls.after_start(
+                binaries, machine.platform.machine, self._release, self._tunables
+            )
         self.stack_is_executable |= any(binary.executable_stack for binary in binaries)
         return self.link(scope, scope, (), names, Mode.LAZY) if scope else []
 
@@ -53,7 +61,6 @@ class GlibcLinker:
         names: _Names,
         mode: Mode,
     ) -> list[Problem]:
-        """Leaves the state as it was when there is a problem."""
         problems = list(self._stack_problems(added))
         problems = problems or [
             problem for loaded in added for problem in self._version_problems(loaded, names)
@@ -64,32 +71,59 @@ class GlibcLinker:
             (local_scope, global_scope) if mode & Mode.DEEPBIND else (global_scope, local_scope)
         )  # G30, G34
         objects = list(dict.fromkeys(loaded for scope in scopes for loaded in scope))
-        scope = tuple(map(elf_of, objects))
-        sees_all = (
-            all(binary.symbols.complete for binary in scope)
-            and not any(
-                edge.via == ASSUMED and not promises.is_python_library(edge.name)
-                for loaded in local_scope
-                for edge in loaded.edges
-            )
-            and self._machine.has_system
-        )
-        tls, unique_count, new = self.tls, len(self._unique), set(added)
-        for loaded in filter(new.__contains__, relocation_order(local_scope, added[0])):
-            binary = elf_of(loaded)
-            key = (binary, binary, *scope) if binary.symbolic else (binary, *scope)  # G36
-            if key not in self._lookups:
-                self._lookups[key] = look_up(binary, key[1:])
-            lookup = self._lookups[key]
+        new = set(map(elf_of, added))
+        cache = self._deep_lookups if mode & Mode.DEEPBIND else self._lookups
+        lookups = cache.of(new, tuple(map(elf_of, objects)))
+        sees_all = sees_every_symbol(self._machine, objects)
+        unique_count = len(self._unique)
+        for loaded in relocation_order(local_scope, added[0]):
+            if loaded.binary not in new:
+                continue
+            lookup = lookups[elf_of(loaded)]
+            before = self.tls, len(self._unique)
             loaded.bindings = share_unique(lookup.bindings, self._unique)
-            problems += self._tls_problems(loaded, objects)
+            stops = list(self._tls_problems(loaded, objects))
             if sees_all:
-                problems += self._symbol_problems(loaded, lookup, names, mode)
-        if problems:
-            self.tls = tls
-            while len(self._unique) > unique_count:
-                self._unique.popitem()
+                stops += self._symbol_problems(loaded, lookup, names, mode)
+            if not stops:
+                continue
+            places = _places(elf_of(loaded))
+            stops.sort(key=lambda stop: places.get(stop[0], -1))
+            if not problems:
+                last = places.get(stops[0][0], -1)
+                skipped = {name for name, place in places.items() if place >= last}
+                left_behind = self._stopping_at(loaded, skipped, before, unique_count)
+            problems += (problem for _, problem in stops)
+        if problems:  # G41 does not undo what the load did to objects that stay
+            tls, unique = left_behind
+            self.tls = tls.without(new)
+            self._forget_unique(unique_count)
+            self._unique.update((name, first) for name, first in unique.items() if first not in new)
         return problems
+
+    def _stopping_at(
+        self,
+        loaded: LoadedObject,
+        skipped: set[str],
+        before: tuple[StaticTls, int],
+        unique_count: int,
+    ) -> tuple[StaticTls, dict[str, ElfBinary]]:
+        """The reserve and the newly bound unique symbols at the relocation where the real loader gives up."""
+        tls, count = before
+        symbols = elf_of(loaded).symbols
+        eager = symbols.undefined - symbols.lazy_references | set(symbols.initial_exec)
+        for name, holder, optional in self._wanted_blocks(loaded):
+            # A descriptor is relocated with the PLT, after everything else.
+            if name in skipped or (optional and not skipped.isdisjoint(eager)):
+                break
+            tls = tls.taking(holder, optional) or tls
+        recent = list(itertools.islice(reversed(self._unique.items()), len(self._unique) - unique_count))
+        own = len(self._unique) - count
+        return tls, dict(recent[own:]) | {name: first for name, first in recent[:own] if name not in skipped}
+
+    def _forget_unique(self, count: int) -> None:
+        while len(self._unique) > count:
+            self._unique.popitem()
 
     def _stack_problems(self, added: Iterable[LoadedObject]) -> Iterator[Problem]:  # G27
         for loaded in added:
@@ -121,62 +155,76 @@ class GlibcLinker:
 
     def _symbol_problems(
         self, loaded: LoadedObject, lookup: Lookup, names: _Names, mode: Mode
-    ) -> Iterator[Problem]:
+    ) -> Iterator[_Stop]:
         binary = elf_of(loaded)
         libraries = {need.version: need.library for need in binary.version_needs}
-        deferred = binary.symbols.lazy_references if mode & Mode.LAZY and not binary.binds_now else ()  # G40
-        lacking: dict[str, list[str]] = {}
-        messages: dict[str, str] = {}
+        deferred = frozenset[str]()
+        if (
+            mode & Mode.LAZY and not binary.binds_now and not self._machine.variables.get("LD_BIND_NOW")
+        ):  # G40
+            deferred = binary.symbols.lazy_references.difference(binary.symbols.tls_descriptors)
+        lacking: dict[str, dict[str, str | None]] = {}
         for version, unresolved in lookup.unresolved.items():
             if self._machine.assumptions.glibc and _GLIBC_VERSION.fullmatch(version or ""):
                 continue
-            missing = sorted(unresolved.difference(deferred))
-            if self._machine.executable is None:
-                missing = [name for name in missing if not promises.is_python_symbol(name)]
-            if missing:
-                library = libraries.get(version or "", "")
-                lacking.setdefault(library, []).extend(missing)
-                wanted = f"{missing[0]}, version {version}" if version else missing[0]
-                messages.setdefault(library, f"{loaded.opened_as}: undefined symbol: {wanted}")
-        for library, missing in lacking.items():
-            yield Problem(
-                Fault.MISSING_SYMBOL, messages[library], loaded, library, names.get(library), (*missing,)
-            )
+            for name in unresolved - deferred:
+                if self._machine.executable or not promises.is_python_symbol(name):
+                    lacking.setdefault(libraries.get(version or "", ""), {})[name] = version
+        for library, versions in lacking.items():
+            missing = tuple(name for name in _places(binary) if name in versions)
+            first = missing[0]
+            wanted = f"{first}, version {versions[first]}" if versions[first] else first
+            message = f"{loaded.opened_as}: undefined symbol: {wanted}"
+            yield first, Problem(Fault.MISSING_SYMBOL, message, loaded, library, names.get(library), missing)
         if self._release < (2, 41):
-            yield from self._unversioned_provider_problems(loaded, libraries, names, deferred)
+            yield from self._unversioned_provider_problems(loaded, lookup, libraries, names, deferred)
 
     def _unversioned_provider_problems(
-        self, loaded: LoadedObject, libraries: Mapping[str, str], names: _Names, deferred: Iterable[str]
-    ) -> Iterator[Problem]:  # G48
-        for binding in loaded.bindings:
+        self,
+        loaded: LoadedObject,
+        lookup: Lookup,
+        libraries: Mapping[str, str],
+        names: _Names,
+        deferred: Container[str],
+    ) -> Iterator[_Stop]:  # G48
+        for binding in lookup.bindings:
             library = libraries.get(binding.version or "", "")
             provider = names.get(library)
             if (
-                provider
-                and provider.binary is binding.provider
-                and not elf_of(provider).has_symbol_versions
-                and binding.symbols.difference(deferred)
+                not provider
+                or provider.binary is not binding.provider
+                or elf_of(provider).has_symbol_versions
             ):
-                message = "Inconsistency detected by ld.so: dl-lookup.c: check_match: Assertion failed"
-                yield Problem(
-                    Fault.MISSING_VERSION, message, loaded, library, provider, (binding.version or "",)
-                )
-
-    def _tls_problems(self, loaded: LoadedObject, scope: Sequence[LoadedObject]) -> Iterator[Problem]:
-        symbols = elf_of(loaded).symbols
-        wanted = [(name, False) for name in symbols.initial_exec] + [
-            (name, True) for name in symbols.tls_descriptors
-        ]
-        for name, optional in wanted:
-            definers = (binding.provider for binding in loaded.bindings if name in binding.symbols)
-            holder = loaded.binary if name == OWN_BLOCK else next(definers, None)
-            if not isinstance(holder, ElfBinary) or holder in self._at_start:  # G51
                 continue
+            met = (
+                name for name in _places(elf_of(loaded)) if name in binding.symbols and name not in deferred
+            )
+            if first := next(met, None):
+                message = "Inconsistency detected by ld.so: dl-lookup.c: check_match: Assertion failed"
+                versions = (binding.version or "",)
+                yield first, Problem(Fault.MISSING_VERSION, message, loaded, library, provider, versions)
+
+    def _wanted_blocks(self, loaded: LoadedObject) -> Iterator[tuple[str, ElfBinary, bool]]:
+        """Each reference that takes static TLS, whose block that is, and whether it can do without."""
+        symbols = elf_of(loaded).symbols
+        for names, optional in ((symbols.initial_exec, False), (symbols.tls_descriptors, True)):
+            for name in names:
+                holder = block_holder(loaded, name)
+                if isinstance(holder, ElfBinary) and holder not in self._at_start:  # G51
+                    yield name, holder, optional
+
+    def _tls_problems(self, loaded: LoadedObject, scope: Sequence[LoadedObject]) -> Iterator[_Stop]:
+        for name, holder, optional in self._wanted_blocks(loaded):
             if taken := self.tls.taking(holder, optional):
                 self.tls = taken
             elif not optional:
                 owner = next((other for other in scope if other.binary is holder), loaded)
                 message = f"{owner.opened_as}: cannot allocate memory in static TLS block"
                 others = tuple(binary.path for binary in self.tls.holders)
-                yield Problem(Fault.STATIC_TLS, message, loaded, provider=owner, lacking=others)
+                yield name, Problem(Fault.STATIC_TLS, message, loaded, provider=owner, lacking=others)
                 return
+
+
+def _places(binary: ElfBinary) -> dict[str, int]:
+    """When each name is first looked up."""
+    return {name: place for place, name in enumerate(dict.fromkeys(binary.symbols.reference_order))}

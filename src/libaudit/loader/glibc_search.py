@@ -8,6 +8,7 @@ from functools import cached_property
 from libaudit.binaries.contents import find_all_text
 from libaudit.binaries.elf import ElfBinary
 from libaudit.filesystem import is_within
+from libaudit.loader.elf_process import SearchPathCarriers, elf_of, origin_of
 from libaudit.loader.ld_cache import BadCache, CacheEntry, read_ld_cache
 from libaudit.loader.records import BY_PATH, Candidate, LoadedObject, Machine
 
@@ -26,6 +27,7 @@ class GlibcSearch:
         self._release = release
         self._lists: dict[tuple[str, str], list[str]] = {}
         self._variants: dict[str, list[str]] = {}
+        self._carriers = SearchPathCarriers()
 
     def path_lists(
         self, name: str, requester: LoadedObject | None, program: LoadedObject | None
@@ -36,8 +38,7 @@ class GlibcSearch:
             return
         binary = elf_of(requester) if requester else None
         if not binary or binary.runpath is None:  # G8
-            chain = requester.ancestry[::-1] if requester else []
-            for carrier in chain if program in chain or not program else [*chain, program]:  # G6, G7
+            for carrier in self._chain(requester, program):
                 if rpath := elf_of(carrier).rpath:
                     via = "RPATH" if carrier is requester else f"RPATH of {carrier.binary.name}"
                     yield self._in(self._folders(rpath, origin_of(carrier)), name, via)
@@ -55,6 +56,11 @@ class GlibcSearch:
         if not no_defaults:
             yield self._in(self._default_folders, name, "default folder")
 
+    def _chain(self, requester: LoadedObject | None, program: LoadedObject | None) -> Iterator[LoadedObject]:
+        yield from (loaded for loaded in self._carriers.starting_at(requester) if loaded is not program)  # G6
+        if program:  # G7
+            yield program
+
     def expand(self, path: str, origin: str) -> str:
         """A path from a file or a variable as a host path (G4, G15, G16)."""
         tokens = {"ORIGIN": origin, "LIB": self._lib_token, "PLATFORM": self._machine.platform.machine}
@@ -70,9 +76,11 @@ class GlibcSearch:
     def _in(self, folders: Sequence[str], name: str, via: str) -> Iterator[Candidate]:
         for folder in folders:
             if folder not in self._variants:
-                self._variants[folder] = [*self._processor_folders(folder), folder]
+                self._variants[folder] = self._processor_folders(folder)
             for variant in self._variants[folder]:
-                yield Candidate(f"{variant}/{name}", via)
+                if not self._files.is_link_loop(f"{variant}/{name}"):  # G24 holds for the folder itself only
+                    yield Candidate(f"{variant}/{name}", via)
+            yield Candidate(f"{folder}/{name}", via)
 
     def _processor_folders(self, folder: str) -> list[str]:
         machine = self._machine.platform.machine
@@ -119,12 +127,3 @@ class GlibcSearch:
     @cached_property
     def _lib_token(self) -> str:
         return self._compiled_in_folders[0].removeprefix("/usr").lstrip("/")
-
-
-def origin_of(loaded: LoadedObject) -> str:
-    return os.path.dirname(loaded.opened_as)
-
-
-def elf_of(loaded: LoadedObject) -> ElfBinary:
-    assert isinstance(loaded.binary, ElfBinary)
-    return loaded.binary

@@ -2,16 +2,19 @@
 
 import re
 
-# PEP 600's policy for manylinux, and PEP 656's for musllinux.
-_PROMISED = re.compile(
-    r"(ld-linux[\w-]*|ld64|ld-musl-\w+|libc\.musl-\w+|lib(c|m|mvec|dl|rt|util|nsl|anl|pthread|resolv|gcc_s|atomic"
+from libaudit.platforms import Platform
+
+# What auditwheel's policies let manylinux and musllinux wheels expect.
+_MANYLINUX = re.compile(
+    r"(ld-linux[\w-]*|ld64|lib(c|m|mvec|dl|rt|util|nsl|anl|pthread|resolv|gcc_s|atomic"
     r"|stdc\+\+|z|expat|X11|Xext|Xrender|ICE|SM|GL|g(object|thread|lib)-2\.0))\.so(\.\d+)?"
 )
+_MUSLLINUX = re.compile(r"(ld-musl-\w+|libz)\.so\.1")
 _PYTHON_SYMBOL = ("Py", "_Py")
 
 
-def is_promised(name: str) -> bool:
-    return _PROMISED.fullmatch(name) is not None
+def is_promised(name: str, platform: Platform) -> bool:
+    return (_MUSLLINUX if platform.libc == "musl" else _MANYLINUX).fullmatch(name) is not None
 
 
 def is_python_library(name: str) -> bool:
