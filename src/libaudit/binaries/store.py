@@ -1,6 +1,5 @@
 """Opens each binary once, and remembers the ones that could not be read."""
 
-import importlib
 import re
 from collections.abc import Iterable
 
@@ -82,7 +81,9 @@ class BinaryStore:
         if system == "linux":
             return read_elf(path, view, on_damage)
         if system == "windows":
-            return importlib.import_module("libaudit.binaries.pe").read_pe(path, view, on_damage)  # type: ignore[no-any-return]
+            from libaudit.binaries.pe import read_pe
+
+            return read_pe(path, view, on_damage)
         if system == "macos":
             from libaudit.binaries.macho import read_macho
 

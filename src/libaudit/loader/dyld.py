@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from libaudit.binaries.macho import MachOBinary
 from libaudit.binaries.records import BadBinary, Binary, Link
@@ -36,6 +37,8 @@ class DyldProcess(Process):
         self._chains: dict[LoadedObject, Chain] = {}
         self._hidden: set[LoadedObject] = set()
         self._python: LoadedObject | None = None
+        self._perhaps_loaded: set[str | None] = set()
+        """The install names that loads would have brought, had they not needed what cannot be seen."""
         program = _real_program(machine)
         self._search = DyldSearch(machine, program)
         self._program: LoadedObject | None = None
@@ -69,6 +72,8 @@ class DyldProcess(Process):
         first_new, inherited = len(self.objects), self._inherited(caller)
         found = self._find(request, inherited, None, opening=True)
         if isinstance(found, Problem):
+            if not found.certain and request.endswith(".dylib") and not mode & Mode.NOLOAD:
+                self._perhaps_loaded.add(f"@rpath/{os.path.basename(request)}")
             return Outcome(None, problems=(found,))
         root = found.target
         if root is None:
@@ -86,6 +91,8 @@ class DyldProcess(Process):
         problems = problems or self._bind(added, mode)
         if problems:
             self._unload_from(first_new)
+            if not any(problem.certain for problem in problems):
+                self._perhaps_loaded.update(macho_of(image).install_name for image in added)
         self.global_scope = [image for image in self.objects if image not in self._hidden]
         return Outcome(root, added, tuple(problems))
 
@@ -95,7 +102,8 @@ class DyldProcess(Process):
 
     def _bind(self, images: Sequence[LoadedObject], mode: Mode) -> list[Problem]:
         binder = Binder(self.objects, self._hidden, self._program, self._python is not None, mode)
-        return [problem for image in images for problem in binder.bind(image)]
+        problems = [problem for image in images for problem in binder.bind(image)]
+        return [replace(p, certain=False) if self._perhaps_loaded and not p.name else p for p in problems]
 
     def _load_dependencies(self, root: LoadedObject, inherited: Chain) -> list[Problem]:
         """D11: all of an image's own, and then those of each in turn."""
@@ -132,7 +140,8 @@ class DyldProcess(Process):
             places.append(place)
         if dyld_system.is_python_library(name) and (found := self._unseen_python(name, parent)):
             return found
-        return refused or self._not_found(name, places, parent)
+        missing = self._not_found(name, places, parent)
+        return replace(refused, certain=refused.certain and missing.certain) if refused else missing
 
     def _try(self, name: str, place: Place, parent: LoadedObject | None) -> Edge | Problem | None:
         if same := self._by_name.get(place.absolute or place.path):  # D3
@@ -192,7 +201,10 @@ class DyldProcess(Process):
             place.absolute for place in places if place.absolute and not (parent and place.via == FALLBACK)
         ]
         unseen = any(not self.machine.has_system or dyld_system.is_system_path(path) for path in outside)
-        unseen |= self._program is None and not name.startswith(("@loader_path/", "/"))
+        unseen |= self._program is None and not (
+            name.startswith(("@loader_path/", "/")) or os.path.isabs(name)
+        )
+        unseen |= name in self._perhaps_loaded
         message = f"dlopen({name}): no such file"
         if parent:
             message = f"Library not loaded: {name}, referenced from {parent.binary.path}"

@@ -1,5 +1,6 @@
 """Which image each of a new image's imports binds to (D14 to D20)."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence, Set
 
@@ -7,6 +8,7 @@ from libaudit.binaries.macho import MachOBinary
 from libaudit.binaries.macho_symbols import FLAT_LOOKUP, MAIN_EXECUTABLE, SELF, WEAK_LOOKUP
 from libaudit.binaries.records import Link
 from libaudit.loader import dyld_system, promises
+from libaudit.loader.process import closure
 from libaudit.loader.records import Binding, Fault, LoadedObject, Mode, Problem
 
 _Found = dict[MachOBinary, set[str]]
@@ -86,12 +88,11 @@ class Binder:
     def _nowhere(self, user: LoadedObject, ordinal: int, missing: set[str]) -> Iterator[Problem]:
         """The system's libraries are searched too, and what they export cannot be seen (D13)."""
         python = set(filter(promises.is_python_symbol, missing))
-        unsure = set(filter(dyld_system.may_be_the_systems, missing - python))
-        lacking = missing - unsure - (set() if self._sees_python else python)
-        # A linker that wrote two-level imports left to flat lookup only what its libraries lacked.
-        if ordinal == WEAK_LOOKUP or not macho_of(user).two_level:
-            unsure = set()
-        unsure = {name for name in unsure if not name.startswith(("_Z", "__cxa_", "__gxx_", "dyld_stub_"))}
+        lacking = {name for name in missing - python if dyld_system.is_never_the_systems(name)}
+        unsure = set[str]()
+        if ordinal != WEAK_LOOKUP and _linker_saw_the_system(user):
+            unsure = set(itertools.filterfalse(dyld_system.is_runtime_support, missing - python))
+        lacking |= python if self._sees_python else set()
         if not (lacking or unsure) or any(macho_of(image).symbols.damaged for image in self._images):
             return
         # Python's `mode` does not always show whether an image really is hidden (D16).
@@ -101,6 +102,12 @@ class Binder:
         if ordinal != FLAT_LOOKUP:
             message = f"Symbol not found: _{names[0]}, referenced from {user.binary.path}"
         yield Problem(Fault.MISSING_SYMBOL, message, user, lacking=names, certain=bool(sure))
+
+
+def _linker_saw_the_system(user: LoadedObject) -> bool:
+    """Whether what was left to flat lookup is known to be in none of the system libraries that it loads."""
+    needs = (need.name for image in closure([user]) for need in image.binary.needs)
+    return macho_of(user).two_level and not any(map(dyld_system.brings_many_more, needs))
 
 
 def _dependency(image: LoadedObject, ordinal: int) -> LoadedObject | None:

@@ -42,5 +42,15 @@ def is_python_library(name: str) -> bool:
     return _PYTHON_LIBRARY.fullmatch(name) is not None
 
 
-def may_be_the_systems(symbol: str) -> bool:
-    return _NOT_THE_SYSTEMS.match(symbol) is None
+def brings_many_more(name: str) -> bool:
+    """A system framework loads dozens of libraries that no file names, such as libobjc."""
+    return is_system_path(name) and ".framework/" in name
+
+
+def is_never_the_systems(symbol: str) -> bool:
+    return _NOT_THE_SYSTEMS.match(symbol) is not None
+
+
+def is_runtime_support(symbol: str) -> bool:
+    """What compilers refer to on their own, and nearly every process has."""
+    return symbol.startswith(("_Z", "__cxa_", "__gxx_", "_Unwind_", "objc_", "dyld_stub_"))
