@@ -115,3 +115,27 @@ def test_a_bare_extension_loads_after_what_it_requires(venv):
     assert venv.run("import base, addon").returncode == 0
     assert alarms(venv.scan()) == []
     assert alarms(venv.scan("addon")) == ["error load-missing-library"]
+
+
+def test_a_stray_copy_in_an_unrelated_package_does_not_hide_a_failure(venv):
+    library = venv.package("other", "").library("libneeded.so.1")
+    venv.package("app").extension("caller.c", links=[library])
+    assert "libneeded.so.1: cannot open" in venv.run("import app").stderr
+    assert alarms(venv.scan()) == ["error load-missing-library"]
+
+
+def test_a_sibling_that_nothing_imports_does_not_hide_a_failure(venv):
+    package = venv.package("app")
+    library = package.library("hidden/libneeded.so.1")
+    package.extension("caller.c", name="_aside", links=[library], runpath="$ORIGIN/hidden")
+    package.extension("caller.c", links=[library])
+    assert "libneeded.so.1: cannot open" in venv.run("import app").stderr
+    assert alarms(venv.scan()) == ["error load-missing-library"]
+
+
+def test_a_load_that_lacks_several_libraries_is_one_finding(venv, tmp_path):
+    absent = [compile_library(tmp_path / name, "provider.c") for name in ("liba.so.1", "libb.so.1")]
+    venv.package("app").extension(links=absent)
+    finding = only(venv.scan("app"), "load-missing-library")
+    assert "liba.so.1" in finding.message
+    assert "libb.so.1" in finding.details[-1]

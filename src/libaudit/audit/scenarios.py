@@ -36,7 +36,11 @@ class Scenarios:
         """The sketched process, if it holds every party and shows nothing above a note."""
         run = self._sketcher.run(dict.fromkeys(map(_direct_request, group)))
         loaded = {loaded.binary for loaded in run.objects}
-        if is_alarming(run, ()) or any(party.loaded.ancestry[0].binary not in loaded for party in group):
+        if (
+            run.supplied
+            or is_alarming(run, ())
+            or any(party.loaded.ancestry[0].binary not in loaded for party in group)
+        ):
             return None
         drafts = judge(run)
         return None if is_alarming(run, drafts) else (run, drafts)

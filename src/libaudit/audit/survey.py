@@ -12,6 +12,7 @@ from libaudit.environment.inventory import NativeFile
 from libaudit.environment.modules import Module
 from libaudit.imports import known
 from libaudit.imports.sketch import Sketcher
+from libaudit.loader.records import ALREADY_LOADED
 from libaudit.results import Severity
 from libaudit.rules.drafts import Draft
 from libaudit.rules.engine import judge
@@ -77,8 +78,24 @@ def _sketch(sketcher: Simulator, distribution: Distribution) -> Profile | None:
         for o in a.outcome.added
     ):
         return None
-    drafts = [] if is_alarming(run, ()) else judge(run)
+    if is_alarming(run, ()) or _depends_on_order(run):
+        return None
+    drafts = judge(run)
     return None if is_alarming(run, drafts) else Profile(distribution, run, drafts, is_sketch=True)
+
+
+def _depends_on_order(run: Run) -> bool:
+    """Whether some need was met only because the sketch happened to load its library earlier."""
+    if any(attempt.request.standing > Standing.PLUGIN for attempt in run.supplied):
+        return True
+    return any(
+        edge.via == ALREADY_LOADED
+        and edge.target
+        and run.added_by(edge.target) not in (run.attempts[0], run.added_by(loaded))
+        and not any(run.process.findable(edge.name, loaded))
+        for loaded in run.objects
+        for edge in loaded.edges
+    )
 
 
 def _runs_of(simulator: Simulator, distribution: Distribution) -> Iterator[Run]:

@@ -29,6 +29,7 @@ from libaudit.imports.values import (
 
 _MAX_CALL_DEPTH = 8
 _LONGEST_HELPER = 90
+_OPENING_METHODS = ("dlopen", "LoadLibrary", "CDLL")
 _MODELLED_HERE = ("builtins.getattr", "sys.exit")
 _SEE_THROUGH_DECORATORS = re.compile(r"cache|wraps|contextmanager|staticmethod|classmethod|once")
 
@@ -92,7 +93,7 @@ class Evaluator(Statements):
             package = names.values.get(alias)
             child = self.trace.child(package, attribute) if isinstance(package, Module) else None
             other = self._names_of(package) if child and isinstance(package, Module) else None
-            if child and other and "__getattr__" in other.source.definitions:
+            if child and other and other.source.has_lazy_attributes:
                 with self.trace.unsure():
                     self.trace.import_module(child)
 
@@ -276,6 +277,10 @@ class Evaluator(Statements):
     def call(self, node: ast.Call, frame: Frame, for_effect: bool = False) -> Value:
         opener = self._opener(node.func, frame)
         callee = Ref(opener) if opener else self.value(node.func, frame)
+        if callee is UNKNOWN and isinstance(node.func, ast.Attribute) and node.func.attr in _OPENING_METHODS:
+            with self.trace.unsure():  # cffi's, or some other object's
+                stdlib.call(self.trace, "ctypes.CDLL", self.values(node.args[:1], frame), {})
+            return UNKNOWN
         if not _is_worth_calling(callee, for_effect):
             for argument in node.args:
                 if isinstance(argument, ast.Call):

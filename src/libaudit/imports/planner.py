@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 
 from libaudit.binaries.contents import find_all_text, texts_present
 from libaudit.binaries.records import Binary
@@ -16,11 +17,12 @@ from libaudit.imports.trace import Trace
 from libaudit.imports.values import Raised
 
 NO_FAILURES: Failures = frozenset()
+_LARGEST_MYPYC_SHIM = 2**16
 _IMPORTING_CALLS = ("PyImport_ImportModule", "PyImport_Import", "PyCapsule_Import")
 _C_APIS = {
     "datetime.datetime_CAPI": "datetime",
     "unicodedata.ucnhash_CAPI": "unicodedata",
-    "_ARRAY_API": "numpy",
+    "._multiarray_umath": "numpy",
 }
 
 
@@ -30,6 +32,7 @@ class Planner:
         self._variables = variables
         self._plans: dict[tuple[Module, Failures], Plan] = {}
         self._names: dict[Module, ModuleNames] = {}
+        self._native_imports: dict[Module, list[Module]] = {}
         self._hooked: dict[str, Module] = {}
         self.unfollowed: set[str] = set()
         """The source files in which some statement that could load something was not understood."""
@@ -108,12 +111,28 @@ class Planner:
                 yield from (Open(path, mode, step.sure) for path in paths)
 
     def imports_of_extension(self, module: Module) -> list[Module]:
-        """A guess, from the dotted names in its text: Cython modules and users of a C API import others."""
+        """A guess, since compiled code imports too: from its source, if that is shipped, and its texts."""
+        if module not in self._native_imports:
+            found = [*self._imports_of_compiled_source(module), *map(self.find, self._names_in_text(module))]
+            self._native_imports[module] = [other for other in found if other and other is not module]
+        return self._native_imports[module]
+
+    def _imports_of_compiled_source(self, module: Module) -> list[Module]:
+        folder, name = os.path.split(module.path)
+        paths = (os.path.join(folder, name.partition(".")[0] + suffix) for suffix in (".py", ".pyx"))
+        source = next(filter(self._environment.files.is_file, paths), None)
+        if source is None:
+            return []
+        events = self.plan(replace(module, kind="source", path=source)).events
+        self.unfollowed.discard(source)
+        return [event.module for event in events if isinstance(event, Import)]
+
+    def _names_in_text(self, module: Module) -> list[str]:
         binary = self._environment.store.examine(module.path)
         if not isinstance(binary, Binary) or binary.symbols.undefined.isdisjoint(_IMPORTING_CALLS):
             return []
         own = re.escape(module.lineage[0].name).encode()
-        texts = find_all_text(binary, own + rb"(?:\.\w+)+(?=\0)") if module.parent else []
-        names = [*texts, *(_C_APIS[text] for text in sorted(texts_present(binary, *_C_APIS)))]
-        found = (self._environment.finder.find(name) for name in names)
-        return [other for other in found if other and other is not module]
+        names = find_all_text(binary, own + rb"(?:\.\w+)+(?=\0)") if module.parent else []
+        if binary.size < _LARGEST_MYPYC_SHIM:
+            names += find_all_text(binary, rb"(?<=\0)[\w.]+__mypyc(?=\0)")
+        return names + [_C_APIS[text] for text in sorted(texts_present(binary, *_C_APIS))]

@@ -46,6 +46,7 @@ class Source:
         text = _without_long_strings(text)
         self.statements = _STATEMENT_START.split("\n" + text)
         self.opens_by_hand = _opens(text)
+        self.has_lazy_attributes = "def __getattr__(" in text
         self._assigning: dict[str, list[int]] = {}
         self._trees: dict[int, list[ast.stmt] | None] = {}
 
@@ -112,7 +113,7 @@ class Source:
         if not text.startswith(("from ", "import ")):
             return None
         match = _PLAIN_IMPORT.fullmatch(_COMMENT.sub("", text) if "#" in text else text)
-        if match is None:
+        if match is None or match[3].count("(") != match[3].count(")") or match[3].endswith("\\"):
             return None
         items = (item.split() for item in match[3].replace("\\", " ").strip().strip("()").split(","))
         names = [(words[0], words[2] if len(words) == 3 else None) for words in items if words]

@@ -94,9 +94,7 @@ class Context:
                 else failed
             )
         self.run.process = process
-        for step in supplied[:-1]:
-            replace(self, sure=False)._record(step)
-            self.run.guessed += [step.root.binary.path] if required and step.root else []
+        self.run.supplied += [replace(self, sure=False)._record(step) for step in supplied[:-1]]
         return outcome
 
     def _offers(

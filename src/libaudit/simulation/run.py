@@ -86,8 +86,8 @@ class Run:
     """Each module in `sys.modules`, with whether it is surely there."""
     unread_openers: dict[Distribution, None] = field(default_factory=dict)
     """The distributions that may have opened a library in a way that was not followed."""
-    guessed: list[str] = field(default_factory=list)
-    """What a required import got only because such a load was taken for granted."""
+    supplied: list[Attempt] = field(default_factory=list)
+    """The loads that were taken for granted, because another would fail without them."""
     _added_by: dict[LoadedObject, Attempt] = field(default_factory=dict)
     _reached_by: dict[LoadedObject, Attempt] = field(default_factory=dict)
 
@@ -148,6 +148,12 @@ class Run:
         """The requests behind these loads, in the order in which they were made."""
         wanted = {attempt.request for attempt in attempts}
         return tuple(request for request in dict.fromkeys(self.requests) if request in wanted)
+
+    @property
+    def guessed(self) -> list[str]:
+        """The files that a required import got only by the benefit of the doubt."""
+        required = (a for a in self.supplied if a.request.standing is Standing.REQUIRED)
+        return [attempt.outcome.root.binary.path for attempt in required if attempt.outcome.root]
 
     def mapped_at_import(self) -> list[str]:
         return [loaded.binary.path for loaded in self.objects if not self.added_by(loaded).deferred]

@@ -1,0 +1,187 @@
+"""Each source is imported for real, and libaudit has to predict the same libraries."""
+
+import textwrap
+
+import pytest
+
+from tests.support.building import Venv, alarms, compile_library
+
+PRELUDE = "import ctypes, glob, os, sys\nfrom pathlib import Path\nHERE = os.path.dirname(__file__)\n"
+SOURCES = {
+    "plain": "from . import one",
+    "absolute": "import app.one as first, app.sub.inner",
+    "star": "from .sub import *",
+    "in a function": "def later():\n    from . import one",
+    "called function": "def now():\n    from . import one\nnow()",
+    "docstring": "\"\"\"\nfrom . import one\n\"\"\"\ntext = '''\nimport app.two\n'''",
+    "quotes in a comment": '# """\nfrom . import one\n# """',
+    "brackets at the margin": "from . import (\none,\ntwo,\n)",
+    "semicolon": "x = 1; from . import one",
+    "platform": "if sys.platform == 'win32':\n    from . import one\nelse:\n    from . import two",
+    "version": "if sys.version_info[:2] < (3, 5):\n    from . import one",
+    "type checking": "from typing import TYPE_CHECKING\nif TYPE_CHECKING:\n    from . import one",
+    "main": "if __name__ == '__main__':\n    from . import one",
+    "variable": "if os.environ.get('NO_SUCH_VARIABLE'):\n    from . import one",
+    "constant": "FAST = False\nif FAST:\n    from . import one",
+    "constant of another module": "from .settings import FAST\nif FAST:\n    from . import one",
+    "name test": """
+        try:
+            SETUP
+        except NameError:
+            SETUP = False
+        if not SETUP:
+            from . import one""",
+    "fallback": "try:\n    from . import broken\nexcept ImportError:\n    from . import two",
+    "unused fallback": "try:\n    from . import one\nexcept ImportError:\n    from . import two",
+    "absent package": "try:\n    import absent\n    from . import one\nexcept ImportError:\n    pass",
+    "flag": "try:\n    from . import broken\n    OK = True\nexcept ImportError:\n    OK = False\nif OK:\n    "
+    "from . import one",
+    "suppress": "from contextlib import suppress\nwith suppress(ImportError):\n    from . import broken, one",
+    "import_module": """
+        import importlib
+        for name in ('one', 'two'):
+            importlib.import_module('.' + name, __name__)""",
+    "find_spec": """
+        import importlib.util
+        if importlib.util.find_spec('absent') is not None:
+            from . import one""",
+    "joined path": "lib = ctypes.CDLL(os.path.join(HERE, 'lib', 'libplain.so'))",
+    "pathlib": "ctypes.cdll.LoadLibrary(str(Path(__file__).resolve().parent / 'lib' / f'lib{\"plain\"}.so'))",
+    "glob": "for path in sorted(glob.glob(HERE + '/lib/libp*.so')):\n    ctypes.CDLL(path)",
+    "first that exists": """
+        def find():
+            places = [os.path.join(HERE, folder, 'libplain.so') for folder in ('build', 'lib')]
+            return [place for place in places if os.path.exists(place)]
+        LIB = ctypes.CDLL(find()[0])""",
+    "first that loads": """
+        for name in ('libabsent.so.9', HERE + '/lib/libplain.so'):
+            try:
+                ctypes.CDLL(name)
+                break
+            except OSError:
+                continue""",
+    "loader in another module": "from .loading import start\nstart()",
+    "global then user": """
+        ctypes.CDLL(HERE + '/lib/libplain.so', mode=ctypes.RTLD_GLOBAL)
+        from . import needy""",
+    "dlopen flags": """
+        old = sys.getdlopenflags()
+        sys.setdlopenflags(old | os.RTLD_GLOBAL)
+        from . import giver
+        sys.setdlopenflags(old)
+        from . import needy""",
+    "flags restored": """
+        from contextlib import contextmanager
+        @contextmanager
+        def shared():
+            old = sys.getdlopenflags()
+            sys.setdlopenflags(old | os.RTLD_GLOBAL)
+            yield
+            sys.setdlopenflags(old)
+        with shared():
+            from . import one
+        from . import giver
+        try:
+            from . import needy
+        except ImportError:
+            pass""",
+}
+
+
+@pytest.fixture(scope="module")
+def app(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("imports")
+    venv = Venv(folder / "env")
+    package = venv.package("app", "")
+    for name in ("one", "two", "sub/inner"):
+        package.extension(name=name)
+    package.extension(name="broken", links=[compile_library(folder / "libgone.so", "provider.c")])
+    package.extension("caller.c", name="needy")
+    package.extension("provider.c", name="giver")
+    package.library("lib/libplain.so")
+    package.file("sub/__init__.py", "from . import inner\n")
+    package.file("settings.py", "import os\nFAST = os.name == 'posix'\n")
+    package.file("loading.py", PRELUDE + "def start():\n    return ctypes.CDLL(HERE + '/lib/libplain.so')\n")
+    return venv, package
+
+
+@pytest.mark.parametrize("source", SOURCES.values(), ids=SOURCES)
+def test_predicts_what_an_import_maps(app, source):
+    venv, package = app
+    package.file("__init__.py", PRELUDE + textwrap.dedent(source) + "\n")
+    real = venv.run("import app; print(open('/proc/self/maps').read())")
+    assert real.returncode == 0, real.stderr
+
+    report = venv.scan("app")
+
+    own = str(package.folder)
+    assert {p for p in report.loaded if p.startswith(own)} == {
+        p for p in real.stdout.split() if p.startswith(own)
+    }
+    assert not report.fails()
+
+
+@pytest.mark.parametrize(
+    ("source", "fails"),
+    [
+        (
+            "try:\n    from . import broken\nexcept ImportError as error:\n    raise RuntimeError('no') "
+            "from error",
+            True,
+        ),
+        ("try:\n    from . import broken\nexcept ValueError:\n    pass", True),
+        ("try:\n    from . import broken\nfinally:\n    x = 1", True),
+        ("try:\n    from . import broken\nexcept Exception:\n    broken = None", False),
+        ("if len(sys.argv) > 5:\n    from . import broken", False),
+        ("ctypes.CDLL('libabsent.so.9')", True),
+    ],
+)
+def test_an_error_only_when_the_failure_leaves_the_import(app, source, fails):
+    venv, package = app
+    package.file("__init__.py", PRELUDE + source + "\n")
+    assert (venv.run("import app").returncode != 0) == fails
+    assert venv.scan("app").fails() == fails
+
+
+def test_a_preload_that_cannot_be_followed_is_no_error_and_is_said(venv):
+    hidden_path = "os.path.dirname(__file__) + codecs.decode('/yvo/yvoarrq.fb', 'rot13')"
+    package = venv.package(
+        "app", f"import codecs, ctypes, os\nctypes.CDLL({hidden_path})\nfrom . import _core\n"
+    )
+    package.extension("caller.c", links=[package.library("lib/libneed.so")])
+    assert venv.run("import app").returncode == 0
+    report = venv.scan("app")
+    assert alarms(report) == []
+    assert "libneed.so" in report.limits[0]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "def f():\n    import os\n    f(); f()\nf()",
+        "import os\nx = 'ab'\n" + "x = x + x\n" * 60 + "if x:\n    import os",
+        "import os\nif " + "(" * 150 + "1" + ")" * 150 + ":\n    import os",
+        "import os\nwhile True:\n    import sys",
+        "import os\nif '%999999999999d' % 1 or '{:999999999999}'.format(1):\n    import sys",
+    ],
+)
+def test_source_that_would_never_finish_does_not_stop_the_scan(app, source):
+    venv, package = app
+    package.file("__init__.py", source + "\nfrom . import one\n")
+    assert str(package.folder / "one.abi3.so") in venv.scan("app").loaded
+
+
+def test_source_that_does_not_parse_is_reported(app):
+    venv, package = app
+    package.file("__init__.py", "if True\n    from . import two\nfrom . import one\n")
+    report = venv.scan("app")
+    assert str(package.folder / "one.abi3.so") in report.loaded
+    assert "app/__init__.py" in report.limits[0]
+
+
+def test_a_chain_of_two_thousand_modules(venv):
+    package = venv.package("app", "from . import m0\n")
+    for number in range(2000):
+        (package.folder / f"m{number}.py").write_text(f"from . import m{number + 1}\n")
+    module = package.extension(name="m2000")
+    assert str(module) in venv.scan("app").loaded

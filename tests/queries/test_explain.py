@@ -1,0 +1,81 @@
+import json
+
+import pytest
+
+import libaudit
+from tests.support.building import Venv
+from tests.support.command import libaudit_command
+
+
+@pytest.fixture(scope="module")
+def env(tmp_path_factory):
+    venv = Venv(tmp_path_factory.mktemp("explain") / "env")
+    source = "import ctypes, os\nctypes.CDLL(os.path.join(os.path.dirname(__file__), 'libmodel.so'))\n"
+    package = venv.package("deep-model", source, module="model")
+    base = package.library(
+        "libs/libbase-0123abcd.so.1.2",
+        "provider.c",
+        "cxx_string.cpp",
+        soname="libbase.so.1",
+        defines=["PROVIDER"],
+    )
+    base.with_name("libbase.so.1").symlink_to(base.name)
+    package.library("libmodel.so", "caller.c", links=[base], rpath="$ORIGIN/libs")
+    broken = venv.package("broken")
+    gone = broken.library("libgone.so.3")
+    broken.extension(links=[gone])
+    gone.unlink()
+    return venv
+
+
+@pytest.mark.parametrize(
+    ("what", "kind", "files"),
+    [
+        ("libmodel.so", "library", ["libmodel.so"]),
+        ("libbase.so.1", "library", ["libbase-0123abcd.so.1.2"]),
+        ("libbase", "library", ["libbase-0123abcd.so.1.2"]),
+        ("model/libmodel.so", "library", ["libmodel.so"]),
+        ("model", "module", ["libmodel.so"]),
+        ("Deep_Model", "distribution", ["libmodel.so", "libbase-0123abcd.so.1.2"]),
+        ("libgone.so.3", "library", ["_core.abi3.so"]),
+        ("load-missing-library", "rule", []),
+    ],
+)
+def test_what_a_name_can_be(env, what, kind, files):
+    explanation = libaudit.explain(what, env.path)
+    assert explanation.kind == kind
+    assert [match.library.path.rpartition("/")[2] for match in explanation.matches] == files
+    assert any("libgone" in f.message for f in explanation.report.findings) == (
+        what in ("libgone.so.3", "load-missing-library")
+    )
+
+
+def test_the_tree_says_how_each_edge_was_found(env):
+    done = libaudit_command("explain", "libmodel.so", env.path, "--format", "json")
+    (match,) = json.loads(done.stdout)["matches"]
+    need = match["needs"][0]
+    assert (match["distribution"], match["chains"]) == ("deep-model", [["model", "model/libmodel.so"]])
+    assert (need["name"], need["via"], need["path"]) == (
+        "libbase.so.1",
+        "RPATH",
+        str(env.site / "model/libs/libbase-0123abcd.so.1.2"),
+    )
+    assert ("libstdc++.so.6", "ld.so.cache") in [(inner["name"], inner["via"]) for inner in need["needs"]]
+    assert "libbase.so.1  [RPATH]" in libaudit_command("explain", "libmodel.so", env.path).stdout
+
+
+def test_a_missing_library_shows_the_places_tried(env):
+    assert "tried $SITE/broken [RUNPATH]" in libaudit_command("explain", "broken", env.path).stdout
+
+
+def test_a_symbol_shows_who_defines_wants_and_wins(env):
+    (symbol,) = libaudit.explain("answer", env.path).symbols
+    assert [(use.user.path.rpartition("/")[2], use.provider) for use in symbol.wanted_by] == [
+        ("libmodel.so", symbol.defined_by[0])
+    ]
+    assert libaudit.explain("shop::price", env.path).symbols[0].name.startswith("_ZN4shop5price")
+
+
+def test_a_near_name_is_suggested(env):
+    done = libaudit_command("explain", "libmodle.so", env.path)
+    assert (done.returncode, "did you mean libmodel.so" in done.stderr) == (2, True)
