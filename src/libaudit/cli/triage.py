@@ -1,0 +1,74 @@
+"""`libaudit triage`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from libaudit.cli import options
+from libaudit.cli.gate import Gate
+from libaudit.cli.options import Colour, Format
+from libaudit.cli.output import deliver, progress_line, screen_for
+from libaudit.errors import UsageError
+
+if TYPE_CHECKING:
+    from libaudit.triage.facts import Facts
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(triage)
+
+
+def triage(
+    log: Annotated[str, typer.Argument(metavar="LOG", help="A crash log, or - for standard input.")],
+    target: Annotated[
+        str | None, typer.Option("--target", metavar="TARGET", help="Check the log against this environment.")
+    ] = None,
+    imports: options.Imports = None,
+    env: options.Variables = None,
+    root: options.Root = None,
+    output_format: options.OutputFormat = Format.TEXT,
+    output: options.Output = None,
+    fail_on: options.FailOn = None,
+    ignore: options.Ignore = None,
+    config: options.Config = None,
+    colour: options.Colouring = Colour.AUTO,
+) -> None:
+    """Read a crash log and say whether native libraries clashed. Nothing is run.
+
+    A proven conflict is an error and a possible one a warning. Exit status: as for scan.
+    """
+    from libaudit.reports.triage import render_triage, triage_keys
+    from libaudit.triage import verdict
+
+    if target is None and (imports or env or root):
+        raise UsageError("--import, --env and --root describe the target, so they need --target")
+    gate = Gate(output_format, output, fail_on=fail_on, ignore=ignore, config=config, use_baseline=False)
+    facts = _read(log)
+    if target is None:
+        result = verdict.triage(facts, log)
+    else:
+        from libaudit import api
+        from libaudit.audit.opening import opened
+        from libaudit.triage.target import Suspect
+
+        with progress_line() as progress:
+            variables = options.parse_variables(env)
+            asked = api.options_for(gate.policy, imports or (), variables, root, progress=progress)
+            with opened([target], asked) as simulator:
+                result = verdict.triage(facts, log, Suspect(simulator, asked, facts))
+    report = gate.policy.apply(result.report, is_whole=False)
+    if output_format is not Format.TEXT:
+        raise typer.Exit(gate.publish(report, triage_keys(result)))
+    deliver(render_triage(result, report, screen_for(colour, output)), output)
+    raise typer.Exit(int(report.fails()))
+
+
+def _read(log: str) -> "Facts":
+    from libaudit.filesystem import reason_of
+    from libaudit.triage.facts import read_facts
+
+    try:
+        with open(0 if log == "-" else log, "rb", closefd=log != "-") as stream:
+            return read_facts(stream, "standard input" if log == "-" else log)
+    except OSError as error:
+        raise UsageError(f"cannot read {log}: {reason_of(error)}") from error

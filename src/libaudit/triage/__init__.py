@@ -1,0 +1,1 @@
+"""Matches a crash log to its cause."""

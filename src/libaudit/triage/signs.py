@@ -1,0 +1,65 @@
+"""The messages that triage knows, from signs.toml."""
+
+import re
+import tomllib
+from dataclasses import dataclass
+from functools import cache, cached_property
+from importlib import resources
+
+_REACH = 4096
+_FILE = r"""(?<![^\s'"`(\[=,])(?P<file>[^\s'"`()\[\],=]{1,500}?)"""
+
+
+@dataclass(frozen=True)
+class Form:
+    """One wording of a message."""
+
+    source: str
+
+    @cached_property
+    def pattern(self) -> re.Pattern[str]:
+        spaced = re.sub(r"\[(?:\\.|[^\]\\])*\]|\\.| ", lambda m: r"\s+" if m[0] == " " else m[0], self.source)
+        return re.compile(spaced.replace("@FILE@", _FILE), re.IGNORECASE | re.DOTALL)
+
+    def matches(self, text: str, lowered: str) -> list[re.Match[str]]:
+        """In a large text, only the neighbourhoods of its longest word are searched."""
+        if not self.words or len(text) != len(lowered):
+            return list(self.pattern.finditer(text))
+        found: dict[int, re.Match[str]] = {}
+        position = lowered.find(self.words[0])
+        while position >= 0:
+            window = max(0, position - _REACH), position + 3 * _REACH
+            for match in self.pattern.finditer(text, *window):
+                if match.start() < position + _REACH:  # a later one may be cut short by the window
+                    found.setdefault(match.start(), match)
+            position = lowered.find(self.words[0], position + _REACH)
+        return list(found.values())
+
+    @cached_property
+    def words(self) -> tuple[str, ...]:
+        """What every match contains, longest first. Looking for these is far quicker than matching."""
+        bare = re.sub(r"@FILE@|\\.|\[(?:\\.|[^\]\\])*\]", " ", self.source)
+        while (flatter := re.sub(r"\([^()]*\)", " ", bare)) != bare:
+            bare = flatter
+        words = re.findall(r"[^\W\d]{3,}", re.sub(r".[?*]|.\{[\d,]+\}", " ", bare).lower())
+        return tuple(sorted(dict.fromkeys(words), key=len, reverse=True))
+
+
+@dataclass(frozen=True)
+class Sign:
+    name: str
+    forms: tuple[Form, ...]
+    rule: str | None = None
+    proves: bool = False
+    says: str = ""
+    looks_like: str = ""
+    explains: bool = False
+
+
+@cache
+def signs() -> dict[str, Sign]:
+    table = tomllib.loads(resources.files(__package__).joinpath("signs.toml").read_text("utf-8"))
+    return {
+        name: Sign(name, **{**entry, "forms": tuple(map(Form, entry["forms"]))})
+        for name, entry in table.items()
+    }
