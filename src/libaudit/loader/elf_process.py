@@ -22,7 +22,8 @@ class ElfProcess(Process):
         self._globals: set[LoadedObject] = set()
         self._program: LoadedObject | None = None
         self._ld_so: LoadedObject | None = None
-        self._names_at_stop = 0
+        self._names_at_open = 0
+        self._names_at_stop: int | None = None
         """How many names there were when a need was first unmet, which is where the real loader stops."""
         program = machine.store.get(machine.executable) if machine.executable else None
         if isinstance(program, ElfBinary):
@@ -52,7 +53,8 @@ class ElfProcess(Process):
         """Binds the symbols of the new objects."""
 
     def open(self, request: str, mode: Mode = Mode.NOW, caller: LoadedObject | None = None) -> Outcome:
-        first_new, first_name = len(self.objects), len(self._by_name)
+        first_new = len(self.objects)
+        self._names_at_open, self._names_at_stop = len(self._by_name), None
         if "/" in request:
             request = os.path.join(self.machine.working_folder, request)
         found = self._find(request, caller or self._program, opening=True)
@@ -68,13 +70,11 @@ class ElfProcess(Process):
             problems = [Problem(Fault.MISSING_LIBRARY, f"{request}: not loaded yet", None, request)]
         elif is_new or mode & Mode.GLOBAL:
             scope, problems = self._load_dependencies([root])
-            while problems and len(self._by_name) > self._names_at_stop:
-                self._by_name.popitem()
         added = tuple(self.objects[first_new:])
         if added and not problems:
             problems = self._link(added, scope, mode)
         if problems:
-            self._unload_from(first_new, first_name)
+            self._unload_from(first_new)
         elif mode & Mode.GLOBAL:
             self._promote(scope)
         return Outcome(root, added, tuple(problems))
@@ -87,11 +87,13 @@ class ElfProcess(Process):
         self.global_scope += [loaded for loaded in scope if loaded not in self._globals]
         self._globals.update(scope)
 
-    def _unload_from(self, first_object: int, first_name: int = 0) -> None:
-        """G41. An object that stays keeps the names that it gained meanwhile."""
-        gone = set(self.objects[first_object:])
-        del self.objects[first_object:]
-        recent = [self._by_name.popitem() for _ in range(len(self._by_name) - first_name)]
+    def _unload_from(self, first: int) -> None:
+        """G41. An object that stays keeps the names that it gained before the loader stopped."""
+        gone = set(self.objects[first:])
+        del self.objects[first:]
+        while self._names_at_stop is not None and len(self._by_name) > self._names_at_stop:
+            self._by_name.popitem()
+        recent = [self._by_name.popitem() for _ in range(len(self._by_name) - self._names_at_open)]
         self._by_name.update((name, loaded) for name, loaded in recent if loaded not in gone)
         for loaded in gone:
             del self._by_identity[loaded.binary.identity]
