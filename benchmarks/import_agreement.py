@@ -10,8 +10,9 @@ import os
 import subprocess
 
 import libaudit
+from libaudit.audit.opening import opened
+from libaudit.audit.options import Options
 from libaudit.audit.requests import top_level_modules
-from libaudit.environment.targets import open_target
 
 # Reads the maps with built-ins alone, so that the probe itself loads nothing.
 PROBE = """
@@ -36,7 +37,8 @@ def main():
     parser.add_argument("environment")
     parser.add_argument("--misses", action="store_true", help="name the files that differ")
     options = parser.parse_args()
-    environment = open_target(options.environment, os.environ)
+    with opened([options.environment], Options()) as simulator:
+        environment = simulator.environment
     owners = [owner for owner in environment.files_by_owner if owner.kind != "stdlib"]
     agreed = real_total = predicted_total = 0
     for module in sorted({m.name for owner in owners for m in top_level_modules(environment, owner)}):

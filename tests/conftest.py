@@ -4,7 +4,18 @@ import pytest
 
 from tests.support.building import Venv
 
-_INHERITED = ("LD_", "KMP_", "MKL_", "OMP_", "GOMP_", "MPI4PY_", "PYTHONPATH", "VIRTUAL_ENV", "CONDA_PREFIX")
+_INHERITED = (
+    "LD_",
+    "DYLD_",
+    "KMP_",
+    "MKL_",
+    "OMP_",
+    "GOMP_",
+    "MPI4PY_",
+    "PYTHONPATH",
+    "VIRTUAL_ENV",
+    "CONDA_PREFIX",
+)
 _OF_THE_TERMINAL = ("FORCE_COLOR", "NO_COLOR", "COLUMNS", "GITHUB_")
 
 

@@ -15,9 +15,8 @@ from libaudit.binaries.elf import ElfBinary
 from libaudit.binaries.records import Binary
 from libaudit.loader.records import Edge, LoadedObject
 from libaudit.rules import mpi as mpi_rules
-from libaudit.rules import msvc
-from libaudit.rules import openmp as openmp_rules
-from libaudit.rules.shadowing import captured
+from libaudit.rules import msvc, openmp_usage
+from libaudit.rules.interposition import captured
 from libaudit.runtimes import allocators, cuda, cxx, qt
 from libaudit.runtimes.copies import swapped_dependencies
 from libaudit.simulation.run import START_UP, Request
@@ -57,13 +56,17 @@ class Contests:
 
     def groups(self) -> Iterator[Sequence[Party]]:
         """Each is a list of parties to bring into one process, in that order."""
-        groups = itertools.chain(self._for_names(), self._for_symbols(), self._for_runtimes())
+        groups = itertools.chain(
+            self._for_names(), self._for_symbols(), self._for_flat_lookups(), self._for_runtimes()
+        )
         return (group for group in groups if len({party.profile for party in group}) > 1)
 
     def _for_names(self) -> Iterator[Sequence[Party]]:
         holders: dict[str, dict[Binary, list[Party]]] = defaultdict(dict)
         for party in self._parties:
-            for name in filter(None, dict.fromkeys((party.loaded.requested_as, party.loaded.binary.soname))):
+            for name in filter(
+                None, dict.fromkeys((party.loaded.requested_as, party.loaded.binary.link_name))
+            ):
                 holders[name].setdefault(party.loaded.binary, []).append(party)
         rivals = {name: _representatives(copies) for name, copies in holders.items()}
         # One user of each package stands for the rest that would suffer from the same rival.
@@ -106,12 +109,35 @@ class Contests:
                             tried.add((holder.profile, party.profile))
                             yield holder, party
 
+    def _for_flat_lookups(self) -> Iterator[Sequence[Party]]:
+        """On macOS nearly every image is global, but only the imports that name no library can go astray."""
+        if not any(party.loaded.binary.platform.system == "macos" for party in self._parties[:1]):
+            return
+        from libaudit.binaries.macho import MachOBinary
+        from libaudit.binaries.macho_symbols import FLAT_LOOKUP
+
+        users: dict[str, dict[Profile, Party]] = defaultdict(dict)
+        for party in self._parties:
+            if isinstance(binary := party.loaded.binary, MachOBinary):
+                flat = binary.symbols.imports.get(FLAT_LOOKUP, frozenset())
+                for binding in party.loaded.bindings:
+                    for name in captured(binary, binding.symbols & flat, binding.provider):
+                        users[name].setdefault(party.profile, party)
+        wanted = frozenset(users)
+        pairs: dict[tuple[Profile, Profile], Sequence[Party]] = {}
+        for holder in self._parties if users else ():
+            for name in sorted(wanted & holder.loaded.binary.symbols.defined):
+                for user in users[name].values():
+                    if all(loaded.binary is not holder.loaded.binary for loaded in user.profile.run.objects):
+                        pairs.setdefault((holder.profile, user.profile), (holder, user))
+        yield from pairs.values()
+
     def _for_runtimes(self) -> Iterator[Sequence[Party]]:
         own = {party.loaded: party for party in self._parties}
         openmp: list[tuple[Binary, Party]] = []
         exclusive: dict[str, list[tuple[Binary, Party]]] = defaultdict(list)
         for profile in self._profiles:
-            for runtime in openmp_rules.runtimes_in(profile.run):
+            for runtime in openmp_usage.runtimes_in(profile.run):
                 users = [(runtime.loaded.binary, own[user]) for user in runtime.users if user in own][:1]
                 openmp += users
                 exclusive["OpenMP"] += users if runtime.kind.aborts_on_twin else []

@@ -34,6 +34,8 @@ class Scenarios:
 
     def _quiet_sketch(self, group: Sequence[Party]) -> tuple[Run, list[Draft]] | None:
         """The sketched process, if it holds every party and shows nothing above a note."""
+        if self._simulator.environment.platform.system == "windows":
+            return None  # a sketch leaves out the DLL folders that packages add
         run = self._sketcher.run(dict.fromkeys(map(_direct_request, group)))
         loaded = {loaded.binary for loaded in run.objects}
         if (

@@ -169,7 +169,9 @@ def _try_plugins(simulator: Simulator, run: Run, files: Sequence[NativeFile]) ->
     needed = {need.name for binary in plugins for need in binary.needs}
     covered: set[Binary] = {loaded.binary for attempt in run.attempts for loaded in attempt.outcome.added}
     # Those that nothing needs go first: the rest may count on their search paths.
-    for binary in sorted(plugins, key=lambda binary: ((binary.soname or binary.name) in needed, binary.path)):
+    for binary in sorted(
+        plugins, key=lambda binary: ((binary.link_name or binary.name) in needed, binary.path)
+    ):
         if binary not in covered:
             first_new = len(run.attempts)
             simulator.importer.perform(

@@ -67,6 +67,11 @@ class Binary(ABC):
         return os.path.basename(self.path)
 
     @property
+    def link_name(self) -> str | None:
+        """What a need calls it once it is loaded: the soname, or Mach-O's whole install name."""
+        return self.soname
+
+    @property
     @abstractmethod
     def symbols(self) -> Symbols:
         """Read on first use."""

@@ -10,11 +10,12 @@ from libaudit.binaries.records import Binary
 from libaudit.environment.model import Environment
 from libaudit.environment.modules import Module
 from libaudit.imports import known
-from libaudit.imports.evaluator import Evaluator, ModuleNames
+from libaudit.imports.evaluator import Evaluator
 from libaudit.imports.events import RTLD_GLOBAL, RTLD_NOW, Choose, Event, Failures, Import, Open, Plan
 from libaudit.imports.source import Source
 from libaudit.imports.trace import Trace
 from libaudit.imports.values import Raised
+from libaudit.imports.variables import ModuleNames
 
 NO_FAILURES: Failures = frozenset()
 _LARGEST_MYPYC_SHIM = 2**16

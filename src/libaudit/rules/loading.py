@@ -35,7 +35,7 @@ def diagnose(failure: Failure) -> Draft | None:
 
 
 def _missing_library(failure: Failure) -> Draft:
-    run, name = failure.run, failure.problem.name
+    run, name = failure.run, _wanted(failure)
     environment = run.environment
     elsewhere = environment.copies_of(name)[:2]
     evidence = [
@@ -75,8 +75,19 @@ def _missing_library(failure: Failure) -> Draft:
     return replace(draft, severity=Severity.NOTE) if harmless else draft
 
 
+def _wanted(failure: Failure) -> str:
+    """Mach-O needs are paths, of which only the last part says what the library is."""
+    name = failure.problem.name
+    return os.path.basename(name) if failure.run.environment.platform.system == "macos" else name
+
+
 def _searched(failure: Failure) -> str:
+    environment = failure.run.environment
     candidates = failure.run.process.candidates(failure.problem.name, failure.problem.requester)
+    if environment.platform.system == "macos":
+        folders = [os.path.normpath(os.path.dirname(candidate.path)) for candidate in candidates]
+        where = listed((remedies.on_target(failure.run, folder) for folder in folders), 6)
+        return f"looked for {failure.problem.name} in {where or 'no folder: it has no LC_RPATH'}"
     places = [re.sub(" of .*", "", candidate.via).replace("folder", "folders") for candidate in candidates]
     return f"looked in {listed(places, 6)}" if places and places != ["path"] else "there is no such file"
 
@@ -110,8 +121,14 @@ def fold_absent(drafts: Iterable[tuple[Failure, Draft]]) -> Iterator[Draft]:
             yield draft
     for key, group in by_package.items():
         first, draft = group[0]
-        names, files = [f.problem.name for f, _ in group], list(dict.fromkeys(f.file for f, _ in group))
-        subject = files[0] if len(files) == 1 else f"{counted(len(files), 'file')} of {first.victim.name}"
+        names, files = [_wanted(f) for f, _ in group], list(dict.fromkeys(f.file for f, _ in group))
+        subject = (
+            first.victim.name
+            if not first.attempt.outcome.root
+            else files[0]
+            if len(files) == 1
+            else f"{counted(len(files), 'file')} of {first.victim.name}"
+        )
         yield replace(
             draft,
             message=f"{subject} cannot load without {listed(names)}",

@@ -9,6 +9,7 @@ from libaudit.environment.model import Environment
 from libaudit.rules.drafts import Proposal, Trial, request_name
 from libaudit.simulation.run import Request, Run
 
+SEARCH_VARIABLES = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "DYLD_FRAMEWORK_PATH")
 _VERBS = {
     "conda": {
         "install": "install",
@@ -81,7 +82,11 @@ def preload(run: Run, binary: Binary, summary: str) -> list[Proposal]:
 
 
 def unset_loader_variables(run: Run) -> list[Proposal]:
-    names = (name for name in ("LD_LIBRARY_PATH", "LD_PRELOAD") if run.process.machine.variables.get(name))
+    on_macos = run.environment.platform.system == "macos"
+    known = (
+        (*SEARCH_VARIABLES[1:], "DYLD_INSERT_LIBRARIES") if on_macos else ("LD_LIBRARY_PATH", "LD_PRELOAD")
+    )
+    names = (name for name in known if run.process.machine.variables.get(name))
     return [set_variable(name, None, f"unset {name}") for name in names]
 
 

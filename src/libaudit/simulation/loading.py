@@ -108,7 +108,7 @@ class Context:
                 environment.copies_of(problem.name), key=lambda c: self.run.owner(c) not in openers
             )
             for copy in copies:
-                if copy.soname == problem.name and (anywhere or self.run.owner(copy).key in related):
+                if copy.link_name == problem.name and (anywhere or self.run.owner(copy).key in related):
                     yield copy, Mode.NOW
         elif (
             problem.fault is Fault.MISSING_SYMBOL

@@ -1,0 +1,78 @@
+"""Which OpenMP runtime each object really uses, for the rules about them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from libaudit.loader.records import LoadedObject
+from libaudit.results import Evidence
+from libaudit.rules import remedies
+from libaudit.rules.drafts import Proposal, packages_of, shown, shown_for
+from libaudit.runtimes import openmp
+from libaudit.simulation.run import Attempt, Request, Run
+from libaudit.wording import listed
+
+
+@dataclass(frozen=True)
+class Runtime:
+    loaded: LoadedObject
+    kind: openmp.OpenMp
+    users: list[LoadedObject]
+    """The objects whose calls bind to it, the most certain first. Without any it never starts (O7)."""
+
+    def cause(self, run: Run) -> Attempt:
+        return run.reached_by(self.users[0] if self.users else self.loaded)
+
+
+def runtimes_in(run: Run) -> list[Runtime]:
+    found = {o.binary: Runtime(o, kind, []) for o in run.objects if (kind := openmp.identify(o.binary))}
+    for loaded in run.objects if found else ():
+        own = found.get(loaded.binary)
+        if own and own.kind.embedded and not _is_captured(loaded):
+            own.users.append(loaded)
+        for binding in loaded.bindings if own is None else ():
+            runtime = found.get(binding.provider)
+            # A DLL may be called by ordinal, which names no function.
+            is_call = loaded.binary.format == "PE" or binding.symbols & openmp.calls(loaded.binary)
+            if runtime and loaded not in runtime.users[-1:] and is_call:
+                runtime.users.append(loaded)
+    for runtime in found.values():
+        runtime.users.sort(key=lambda user: not run.reached_by(user).is_certain)
+    return list(found.values())
+
+
+def _is_captured(loaded: LoadedObject) -> bool:
+    entry_points = {"__kmpc_fork_call", "GOMP_parallel"}
+    return any(b.provider is not loaded.binary and b.symbols & entry_points for b in loaded.bindings)
+
+
+def evidence_of(run: Run, runtimes: Sequence[Runtime]) -> list[Evidence]:
+    return [
+        shown_for(
+            run, "runtime", r.loaded, r.users[0], f"{r.kind}; used by {listed(packages_of(run, r.users))}"
+        )
+        if r.users
+        else shown(run, "idle", r.loaded, f"{r.kind}; no call binds to it")
+        for r in runtimes
+    ]
+
+
+def imports_of(run: Run, runtimes: Sequence[Runtime]) -> tuple[Request, ...]:
+    return run.imports_of(runtime.cause(run) for runtime in runtimes)
+
+
+def users_of(run: Run, runtimes: Sequence[Runtime]) -> list[str]:
+    return packages_of(run, (user for runtime in runtimes for user in runtime.users))
+
+
+def one_runtime(run: Run, runtimes: Sequence[Runtime]) -> list[Proposal]:
+    shared = [runtime for runtime in runtimes if not runtime.kind.embedded]
+    return [
+        *(
+            p
+            for r in shared
+            for p in remedies.preload(
+                run, r.loaded.binary, "preload one runtime, so that every call goes to it"
+            )
+        ),
+        Proposal(f"take {listed(users_of(run, runtimes))} from one channel, so that they share one runtime"),
+    ]
