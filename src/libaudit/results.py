@@ -84,6 +84,8 @@ class Finding:
     """Whether a real run showed it; None when it was not tried."""
     packages: tuple[str, ...] = ()
     """The distributions that it involves: the last to be imported first, the libraries' owners last."""
+    affected_packages: tuple[str, ...] = ()
+    """The owners of `modules`."""
     from_wheels: bool | None = None
     """With an environment and wheels: whether installing them brings this finding."""
 

@@ -72,6 +72,20 @@ def test_an_optional_module_that_becomes_required_fails_again(repository, venv):
     assert libaudit.scan(venv.path, baseline="baseline.json").fails()
 
 
+def test_a_new_package_that_meets_an_accepted_cause_fails_again(repository, venv):
+    add_broken_package(venv, "first")
+    libaudit_command("scan", venv.path, "--write-baseline", "baseline.json")
+    venv.package("healthy").extension("provider.c", "caller.c")
+    assert not libaudit.scan(venv.path, baseline="baseline.json").fails()
+
+    add_broken_package(venv, "new")
+    result = libaudit_command("scan", venv.path, "--baseline", "baseline.json", "--format", "github")
+
+    assert result.returncode == 1
+    assert result.stdout.startswith("::error file=requirements.txt,line=3,")
+    assert "does not accept it for new" in result.stdout
+
+
 def test_the_command_and_the_function_read_the_same_settings(repository, contended):
     add_broken_package(contended, "engine")
     (repository / "pyproject.toml").write_text(

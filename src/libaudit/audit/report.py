@@ -26,7 +26,10 @@ def build_report(
             python=dotted(version) if version else None,
             kind=environment.kind,
         ),
-        findings=tuple(replace(f, packages=_packages(simulator, f)) for f in found),
+        findings=tuple(
+            replace(f, packages=_packages(simulator, f), affected_packages=_affected(simulator, f))
+            for f in found
+        ),
         unreadable=tuple(Unreadable(*row) for row in sorted(environment.files.unreadable.items())),
         library_count=len(binaries),
         package_count=len({owner for b in binaries if (owner := environment.owner(b.path)).kind != "system"}),
@@ -47,6 +50,17 @@ def _packages(simulator: Simulator, finding: Finding) -> tuple[str, ...]:
     # Nobody asked for the standard library, so it comes last.
     owners.sort(key=lambda owner: owner.kind == "stdlib")
     return tuple(dict.fromkeys(owner.name for owner in owners if owner.kind != "system"))
+
+
+def _affected(simulator: Simulator, finding: Finding) -> tuple[str, ...]:
+    """`modules` may name modules, files on the import path or distributions."""
+    environment, owners = simulator.environment, set()
+    for name in finding.modules:
+        module = simulator.planner.find(name.partition("/")[0]) if not name.startswith("/") else None
+        owners.add(
+            environment.owner(module.path) if module else environment.distribution(canonical_name(name))
+        )
+    return tuple(sorted(owner.name for owner in owners if owner and owner.kind in ("wheel", "conda")))
 
 
 def _requirements(environment: Environment) -> Iterator[Requirement]:

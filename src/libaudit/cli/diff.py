@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 def diff(
     sources: Annotated[
         list[str],
-        typer.Argument(metavar="A B...", help="Environments, or reports saved by scan --format json."),
+        typer.Argument(metavar="SOURCE", help="Environments, or reports saved by scan --format json."),
     ],
     imports: options.Imports = None,
     env: options.Variables = None,
@@ -67,14 +67,12 @@ def diff(
 def _snapshots(
     sources: Sequence[str], scan: Callable[[str], "Report"], failures: list["Unreadable"]
 ) -> Iterator[tuple[str, "Snapshot"]]:
-    import hashlib
-
     from libaudit.policy.documents import parse_versioned, read_named
-    from libaudit.queries.snapshots import snapshot_of
+    from libaudit.queries.snapshots import content_key, snapshot_of
     from libaudit.reports.json_report import SCHEMA_VERSION, report_document
     from libaudit.results import Unreadable
 
-    # Identical nodes write identical bytes, which need parsing only once.
+    # Most nodes are alike, and one of each kind is enough to parse.
     parsed: dict[bytes, Snapshot] = {}
     distinct: dict[Snapshot, Snapshot] = {}
     for source in sources:
@@ -83,7 +81,7 @@ def _snapshots(
                 yield source, snapshot_of(report_document(scan(source)), source)
                 continue
             data = read_named(source, "report")
-            key = hashlib.sha256(data).digest()
+            key = content_key(data)
             if key not in parsed:
                 snapshot = snapshot_of(
                     parse_versioned(data, source, "report", "schema", SCHEMA_VERSION), source

@@ -48,7 +48,7 @@ TARGET_HELP = (
     "environment in it), and any wheels to audit as if installed. "
     "Default: $VIRTUAL_ENV, $CONDA_PREFIX, ./.venv, then the python on PATH."
 )
-Targets = Annotated[list[str] | None, typer.Argument(metavar="[TARGET]...", help=TARGET_HELP)]
+Targets = Annotated[list[str] | None, typer.Argument(metavar="TARGET", help=TARGET_HELP)]
 Imports = Annotated[
     list[str] | None,
     typer.Option(

@@ -19,7 +19,7 @@ class RulesFormat(StrEnum):
 def rules(
     rule_id: Annotated[
         str | None,
-        typer.Argument(metavar="[ID]", autocompletion=options.rule_ids, help="Show this rule's page."),
+        typer.Argument(metavar="ID", autocompletion=options.rule_ids, help="Show this rule's page."),
     ] = None,
     output_format: Annotated[
         RulesFormat, typer.Option("--format", case_sensitive=False, help="The output's format.")

@@ -15,7 +15,7 @@ FORMAT_VERSION = 1
 
 @dataclass(frozen=True, order=True)
 class Entry:
-    """Only `fingerprint` and `severity` decide. The rest is for whoever reviews the file."""
+    """Accepts the finding with this fingerprint, up to this severity and for these packages."""
 
     rule: str
     packages: tuple[str, ...]
@@ -34,11 +34,11 @@ class Baseline:
 
     @classmethod
     def of(cls, path: str, findings: Iterable[Finding]) -> "Baseline":
-        entries = (
-            Entry(f.rule, tuple(sorted(set(map(canonical_name, f.packages)))), f.fingerprint, f.severity)
-            for f in findings
-        )
-        return cls(path, {entry.fingerprint: entry for entry in entries})
+        def entry(finding: Finding) -> Entry:
+            packages = set(map(canonical_name, (*finding.packages, *finding.affected_packages)))
+            return Entry(finding.rule, tuple(sorted(packages)), finding.fingerprint, finding.severity)
+
+        return cls(path, {finding.fingerprint: entry(finding) for finding in findings})
 
     def text(self) -> str:
         findings = [asdict(entry) for entry in sorted(self.entries.values())]
@@ -53,7 +53,7 @@ def read_baseline(path: str) -> Baseline:
         entries = [
             Entry(
                 row["rule"].strip(),
-                tuple(map(str, row.get("packages", ()))),
+                tuple(map(canonical_name, row["packages"])),
                 row["fingerprint"].strip().lower(),
                 Severity(row["severity"].strip().lower()),
             )
@@ -61,7 +61,7 @@ def read_baseline(path: str) -> Baseline:
         ]
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise UsageError(
-            f"the baseline {path} is damaged: it must list findings, each with a rule, a fingerprint "
-            "and a severity of error, warning or note"
+            f"the baseline {path} is damaged: it must list findings, each with a rule, packages, "
+            "a fingerprint and a severity of error, warning or note"
         ) from error
     return Baseline(path, {entry.fingerprint: entry for entry in entries})

@@ -4,11 +4,12 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from libaudit.policy.baseline import Baseline, read_baseline
+from libaudit.policy.baseline import Baseline, Entry, read_baseline
 from libaudit.policy.config import Config, load_config, split_names
 from libaudit.policy.ignores import Ignore
 from libaudit.results import Accepted, Finding, Report, Severity
 from libaudit.rules.catalogue import rule_named
+from libaudit.wording import canonical_name, listed
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,10 @@ def with_baseline(report: Report, baseline: Baseline, is_whole: bool) -> Report:
         elif finding.severity.rank > entry.severity.rank:
             worse = f"this has got worse: the baseline accepts it only as a {entry.severity}"
             counting.append(replace(finding, details=(*finding.details, worse)))
+        elif is_whole and (reached := _newly_affected(finding, entry)):
+            wider = f"this has spread: the baseline does not accept it for {listed(reached)}"
+            packages = tuple(dict.fromkeys((*reached, *finding.packages)))
+            counting.append(replace(finding, details=(*finding.details, wider), packages=packages))
         else:
             known.append(Accepted(finding, "baseline", f"in {os.path.basename(baseline.path)}"))
     present = {f.fingerprint for f in (*report.findings, *(item.finding for item in report.accepted))}
@@ -55,6 +60,13 @@ def with_baseline(report: Report, baseline: Baseline, is_whole: bool) -> Report:
     return replace(
         report, findings=tuple(counting), accepted=(*report.accepted, *known), unused_baseline=tuple(gone)
     )
+
+
+def _newly_affected(finding: Finding, entry: Entry) -> list[str]:
+    """One cause is one finding, so a new package that meets an accepted cause has no finding of its own."""
+    if finding.severity is Severity.NOTE:
+        return []
+    return [name for name in finding.affected_packages if canonical_name(name) not in entry.packages]
 
 
 def load_policy(

@@ -1,5 +1,6 @@
 """What `diff` keeps of a JSON report: all that does not depend on where the environment lies."""
 
+import hashlib
 import os
 import re
 from collections.abc import Mapping
@@ -55,6 +56,14 @@ def slot_of(name: str) -> str:
     """What stays of a library's name when it is rebuilt or upgraded."""
     folder, _, file = name.rpartition("/")
     return re.sub(r"python3\.\d+t?", "python3", folder) + "/" + library_stem(file)
+
+
+def content_key(report: bytes) -> bytes:
+    """Equal for saved reports whose text differs only in the environment's folder."""
+    folder = re.search(rb'"target": \{\s*"path": "([^"]{2,})"', report[:8192])
+    if folder:
+        report = report.replace(folder[1] + b'"', b'\0"').replace(folder[1] + b"/", b"\0/")
+    return hashlib.sha256(report).digest()
 
 
 def snapshot_of(document: Mapping[str, Any], source: str) -> Snapshot:

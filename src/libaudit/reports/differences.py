@@ -107,12 +107,12 @@ def _owner(build: Build) -> str:
 
 
 def _change(pair: Changed) -> tuple[str, str]:
-    before, after = _owner(pair.before), _owner(pair.after)
-    renamed = f" → {pair.after.name.rpartition('/')[2]}" if pair.before.name != pair.after.name else ""
-    return (
-        f"{before} → {after}" if before != after else f"{before}, other contents",
-        pair.before.name + renamed,
-    )
+    before, after, name = _owner(pair.before), _owner(pair.after), pair.before.name
+    if name != pair.after.name:
+        name += f" → {pair.after.name.rpartition('/')[2]}"
+    elif before == after:
+        return f"{before}, other contents", name
+    return before if before == after else f"{before} → {after}", name
 
 
 def _add_files(page: Page, label: tuple[str, str], rows: Iterable[tuple[str, str]]) -> None:

@@ -68,7 +68,7 @@ def _groups(graph: Graph) -> dict[str, list[Node]]:
 
 
 def _caption(node: Node) -> list[str]:
-    mark = f"{node.severity}: {', '.join(node.rules)}" if node.severity and node.kind != "package" else ""
+    mark = f"{', '.join(node.rules)} ({node.severity})" if node.severity and node.kind != "package" else ""
     return list(filter(None, [node.label, node.detail, mark]))
 
 
