@@ -137,7 +137,7 @@ class _Generator:
     def library(self, family, folder):
         later = FAMILIES[FAMILIES.index(family) + 1 :]
         others = FAMILIES.replace(family, "")
-        library = self.user(self.some(others if self.chance(0.15) else later, 2), folder, own=family)
+        library = self.user(self.some(others if self.chance(0.25) else later, 2), folder, own=family)
         if not self.chance(0.15):
             library.soname = _file_name(self.random.choice(FAMILIES) if self.mishap(0.03) else family)
         if self.mishap(0.02):

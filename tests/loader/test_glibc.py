@@ -2,9 +2,13 @@
 
 import cProfile
 import pstats
+import re
+import subprocess
+import sys
 
 import pytest
 
+from libaudit.loader.glibc_binding import relocation_order
 from libaudit.loader.records import Fault, Mode
 from tests.support import elf_writer as elf
 from tests.support.elf_roots import Root, ld_cache
@@ -160,6 +164,35 @@ def test_noload_finds_what_is_loaded_and_loads_nothing(root):
     loaded = process.open(path).root
     assert process.open(path, Mode.NOW | Mode.NOLOAD | Mode.GLOBAL).root is loaded
     assert process.global_scope[-1] is loaded
+
+
+@pytest.mark.parametrize("libc", ["glibc", "musl"])
+def test_a_file_that_may_not_be_read_is_passed_over_and_else_in_doubt(tmp_path, monkeypatch, libc):
+    def open_regular(path):  # as root, which tests may run as, no file mode would deny it
+        if "secret" in path:
+            raise PermissionError(13, "Permission denied")
+        return open(path, "rb")
+
+    monkeypatch.setattr("libaudit.binaries.view.open_regular", open_regular)
+    root = Root(tmp_path, libc=libc).with_glibc().with_musl()
+    root.library("/secret/liba.so")
+    (problem,) = root.start(LD_LIBRARY_PATH="/secret").open("liba.so").problems
+    assert (problem.fault, problem.certain) == (Fault.BAD_FILE, False)
+    root.library("/open/liba.so")
+    assert root.finds("liba.so", LD_LIBRARY_PATH="/secret:/open")[0] == "/open/liba.so"
+
+
+def test_a_cycle_through_the_opened_library_is_relocated_in_the_real_order(root):  # G56
+    path = root.library("/app/top.so", soname="top.so", needs=["leaf.so", "back.so"], rpath="$ORIGIN")
+    root.library("/app/leaf.so")
+    root.library("/app/back.so", needs=["top.so"])
+    command = [sys.executable, "-c", f"import ctypes; ctypes.CDLL({str(path)!r})"]
+    log = subprocess.run(
+        command, env={"LD_DEBUG": "reloc"}, capture_output=True, text=True, check=True
+    ).stderr
+    outcome = root.start().open(str(path))
+    simulated = [loaded.binary.name for loaded in relocation_order(outcome.added, outcome.root)]
+    assert simulated == re.findall(r"relocation processing: .*/app/(\S+)", log)
 
 
 def calls_made(action):

@@ -117,6 +117,7 @@ class GlibcProcess(ElfProcess):
         parent = None if opening else requester  # G10
         store = self.machine.store
         foreign: ElfBinary | None = None
+        denied: Problem | None = None
         for path_list in self._search.path_lists(name, requester, self._program):
             for candidate in path_list:
                 binary = store.examine(candidate.path)
@@ -133,8 +134,12 @@ class GlibcProcess(ElfProcess):
                     store.get(candidate.path)
                     if store.files.is_folder(candidate.path):
                         binary = BadBinary("cannot read file data: Is a directory", refused=True)
+                    problem = _bad_file(name, candidate.path, binary, parent)
                     if "permission denied" not in str(binary):
-                        return _bad_file(name, candidate.path, binary, parent)  # G23
+                        return problem  # G23
+                    denied = denied or problem
+        if denied:  # the program may run as a user who can read it
+            return denied
         if foreign:
             return self._foreign(name, foreign, parent)
         if self._is_assumed(name):

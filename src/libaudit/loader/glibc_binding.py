@@ -59,7 +59,7 @@ def share_unique(bindings: Sequence[Binding], first_bound: dict[str, ElfBinary])
 def relocation_order(local_scope: Sequence[LoadedObject], root: LoadedObject) -> list[LoadedObject]:
     """G56: dependencies first, by a depth-first walk from the end of the scope; the root last."""
     order = []
-    seen = set()
+    seen = {root}  # the walk does not pass through it, which matters in a cycle
     for start in reversed(local_scope):
         if start in seen:
             continue
@@ -74,4 +74,4 @@ def relocation_order(local_scope: Sequence[LoadedObject], root: LoadedObject) ->
             else:
                 seen.add(target)
                 stack.append((target, iter(target.edges)))
-    return [*(loaded for loaded in order if loaded is not root), root]
+    return [*order, root]

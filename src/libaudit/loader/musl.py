@@ -75,6 +75,7 @@ class MuslProcess(ElfProcess):
             return Edge(name, loaded, ALREADY_LOADED)
         parent = None if opening else requester
         store = self.machine.store
+        denied = None
         for candidate in self._search.candidates(name, self._program if opening else requester):  # M3
             path = candidate.path
             binary = store.examine(path)
@@ -88,6 +89,9 @@ class MuslProcess(ElfProcess):
                     reason = "Is a directory" if store.files.is_folder(path) else _NOT_ELF
                     certain = reason != _NOT_ELF or not isinstance(binary, BadBinary) or binary.refused
                     return _refused(Fault.BAD_FILE, name, parent, reason, path, certain)
+                denied = denied or path
+        if denied:  # the program may run as a user who can read it
+            return _refused(Fault.BAD_FILE, name, parent, "Permission denied", denied, certain=False)
         if self._is_assumed(name):
             return Edge(name, None, ASSUMED)
         certain = self.machine.has_system or "/" in name
