@@ -12,7 +12,7 @@ RENAMED = "shared-0123456789abcdef0123456789abcdef.dll"
 DELVEWHEEL = """
 def _delvewheel_patch_1_10_0():
     import os
-    if os.path.isdir(libs_dir := os.path.abspath(os.path.join(os.path.dirname(__file__), os.pardir, 'a.libs'))):
+    if os.path.isdir(libs_dir := os.path.abspath(os.path.join(HERE, os.pardir, 'a.libs'))):
         os.add_dll_directory(libs_dir)
 
 _delvewheel_patch_1_10_0()

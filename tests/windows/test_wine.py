@@ -87,7 +87,8 @@ def step_source(chance, folders):
             f"{present}ctypes.CDLL(os.path.join({folder}, {name!r}), winmode=0)",
             f"{present}ctypes.windll.kernel32.LoadLibraryExW(os.path.join({folder}, {name!r}), None, 8)",
             f"ctypes.CDLL({name.partition('.')[0]!r})",
-            f"os.environ['PATH'] = {folder} + os.pathsep + os.environ['PATH']\nctypes.CDLL({name!r}, winmode=0)",
+            f"os.environ['PATH'] = {folder} + os.pathsep + os.environ['PATH']\n"
+            f"ctypes.CDLL({name!r}, winmode=0)",
         ]
     )
 
@@ -152,9 +153,10 @@ def simulated(venv, modules):
 
 def under_wine(folder, commands):
     driver, listing = put(folder / "driver.py", DRIVER), put(folder / "commands.json", json.dumps(commands))
+    variables = {"WINEPREFIX": str(CACHE / "wine"), "WINEDEBUG": "-all", "WINEDLLOVERRIDES": "winedbg.exe="}
     done = subprocess.run(
         offline(tool("wine"), CACHE / "python/python.exe", on_z(driver), on_z(listing)),
-        env=os.environ | {"WINEPREFIX": str(CACHE / "wine"), "WINEDEBUG": "-all", "WINEDLLOVERRIDES": "winedbg.exe="},
+        env=os.environ | variables,
         cwd=folder, input="", capture_output=True, text=True, timeout=300 + 10 * CASES,
     )  # fmt: skip
     assert done.returncode == 0, done.stderr

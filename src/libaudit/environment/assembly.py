@@ -59,7 +59,7 @@ def with_interpreter(
         kind=kind,
         store=store,
         platform=platform,
-        has_system=has_system_for(store, platform),
+        has_system=has_system_for(store, platform, runs_here=True),
         interpreter=interpreter,
         import_path=import_path,
         distributions=distributions,

@@ -77,7 +77,10 @@ def _read_metadata_folder(files: FileSystem, site: str, entry: str, stem: str) -
 
 def _record_rows(files: FileSystem, path: str) -> dict[str, str]:
     try:
-        rows = csv.reader((files.read_text(path) or "").splitlines())
+        text = files.read_text(path) or ""
+        if "\0" in text:
+            raise csv.Error("it is not text")
+        rows = csv.reader(text.splitlines())
         return {row[0].strip().replace("\\", "/"): row[1].strip() for row in rows if len(row) > 1 and row[0]}
     except csv.Error as error:
         files.unreadable[path] = f"not a valid RECORD: {error}"

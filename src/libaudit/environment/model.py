@@ -111,9 +111,10 @@ class Environment:
         binary = self.store.get(file.path)
         entry_points = (f"PyInit_{parts[-1]}", f"PyModExport_{parts[-1]}")
         if binary is None:
-            return (
-                None if file.path.endswith(f"{os.sep}{stem}.so") and parts[-1].startswith("lib") else module
-            )
+            # An untagged file may be a plain library, or one that is shipped for another system.
+            foreign = self.store.system_of(file.path) not in (None, self.platform.system)
+            untagged = file.path.endswith(f"{os.sep}{stem}.so")
+            return None if untagged and (foreign or parts[-1].startswith("lib")) else module
         return module if any(map(binary.defines, entry_points)) else None
 
     @cached_property
