@@ -70,6 +70,22 @@ def test_extension_suffixes(python, suffix, expected):
     assert any(path.endswith(suffix) for path in report.loaded) == (not expected)
 
 
+def test_dlls_for_other_processors_do_not_outvote_the_extensions(wheels):
+    package = wheels.package("a")
+    for name in ("one", "two", "three"):
+        package.file(f"x86/{name}.dll", dll(machine="x86"))
+    report = wheels.scan()
+    assert (report.target.platform, alarms(report)) == ("windows-x86_64", [])
+
+
+def test_dlls_do_not_outvote_linux_extensions(venv):
+    package = venv.package("a")
+    package.extension()
+    for name in ("one", "two", "three"):
+        package.file(f"runtime/{name}.dll", dll(machine="x86"))
+    assert libaudit.scan(venv.site).target.platform.startswith("linux")
+
+
 def test_ownership_ignores_case(wheels):
     library = wheels.package("a", NEEDS).file("shared.dll", dll(["other"]))
     library.rename(library.with_name("SHARED.DLL"))

@@ -12,7 +12,7 @@ from typing import Any, ClassVar, NamedTuple
 import lief
 
 from libaudit.binaries import pe_bounds
-from libaudit.binaries.pe_image import LOAD_CONFIGURATION, RESOURCES, PeImage, Section
+from libaudit.binaries.pe_image import LOAD_CONFIGURATION, MANAGED_CODE, RESOURCES, PeImage, Section
 from libaudit.binaries.records import BadBinary, Binary, Link, Need, Symbols
 from libaudit.binaries.view import FileView
 from libaudit.platforms import Platform
@@ -45,6 +45,8 @@ class PeBinary(Binary):
     forwards: Mapping[str, Forward] = field(repr=False)
     has_all_names: bool
     """False when some exported name could not be read, so that a missing one proves nothing."""
+    is_managed: bool
+    """A .NET assembly, whose header mostly says 32-bit wherever it runs."""
     linker_version: tuple[int, int]
     file_version: tuple[int, ...] | None
     dependent_load_flags: int
@@ -97,6 +99,7 @@ def read_pe(path: str, view: FileView, on_damage: Callable[[str, str], None]) ->
         ordinals=frozenset(ordinals),
         forwards=forwards,
         has_all_names=named == tables.export_names,
+        is_managed=bool(image.directories[MANAGED_CODE][0]),
         linker_version=image.linker_version,
         file_version=_file_version(image),
         dependent_load_flags=_dependent_load_flags(image),

@@ -18,6 +18,8 @@ from libaudit.errors import TargetError
 from libaudit.filesystem import FileSystem
 from libaudit.platforms import Platform
 
+_EXTENSION = re.compile(r"\.(pyd|(abi3t?|cpython-[\w-]+)\.so)$", re.IGNORECASE)
+
 
 def with_interpreter(
     store: BinaryStore,
@@ -84,11 +86,20 @@ def without_interpreter(
     interpreter: Interpreter,
 ) -> Environment:
     """The platform and the Python version are those of most of the files."""
-    systems = Counter(filter(None, (store.system_of(file.path) for file in found)))
+    # Extension modules decide where there are any: pythonnet alone has a hundred 32-bit DLLs everywhere.
+    voters = [file for file in found if _EXTENSION.search(file.path)] or found
+    systems = Counter(filter(None, (store.system_of(file.path) for file in voters)))
     store.system = max(systems, key=systems.__getitem__, default=None)
-    binaries = [binary for file in found if isinstance(binary := store.examine(file.path), Binary)]
-    platforms = Counter(binary.platform for binary in binaries)
-    platform = max(platforms, key=lambda p: (p.libc is not None, platforms[p]), default=host_platform())
+    voters = voters if store.system == "windows" else found
+    binaries = [binary for file in voters if isinstance(binary := store.examine(file.path), Binary)]
+    platforms = Counter(binary.platform for binary in binaries if not getattr(binary, "is_managed", False))
+    if store.system == "windows":
+        platforms[Platform("windows", "x86_64")] += 0  # for .NET assemblies alone, which run anywhere
+    platform = max(
+        platforms,
+        key=lambda p: (p.libc is not None, platforms[p], p.machine == "x86_64"),
+        default=host_platform(),
+    )
     if platform.system == "linux" and platform.libc is None:
         platform = replace(platform, libc="glibc")
     if store.system == "macos":

@@ -45,7 +45,6 @@ _FIXED: dict[str, Value] = {
     "os.curdir": ".",
     "os.sep": os.sep,
     "os.path.sep": os.sep,
-    "sys.maxsize": 2**63 - 1,
     "sys.implementation.name": "cpython",
     **{f"{module}.{name}": mode for module in ("os", "ctypes") for name, mode in _MODES.items()},
 }
@@ -65,6 +64,8 @@ def constant(trace: Trace, name: str) -> Value:
             return ";" if on_windows else ":"
         case "sys.executable" if on_windows:
             return interpreter.command or os.path.join(stdlib_windows.unseen_prefix(trace), "python.exe")
+        case "sys.maxsize":
+            return 2**31 - 1 if environment.platform.machine in ("i686", "armv7l") else 2**63 - 1
         case "sys.platform":
             return sys_platform
         case "os.name":
@@ -158,6 +159,8 @@ def _configuration(trace: Trace, name: Value) -> Value:
 @_models("platform.machine")
 def _machine(trace: Trace) -> Value:
     platform = trace.environment.platform
+    if platform.system == "windows" and platform.machine == "i686":
+        return UNKNOWN  # it names the machine's processor, not Python's
     spellings = {"windows": {"x86_64": "AMD64", "aarch64": "ARM64"}, "macos": {"aarch64": "arm64"}}
     return spellings.get(platform.system, {}).get(platform.machine, platform.machine)
 
