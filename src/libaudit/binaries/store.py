@@ -1,5 +1,6 @@
 """Opens each binary once, and remembers the ones that could not be read."""
 
+import os
 import re
 from collections.abc import Iterable
 
@@ -46,8 +47,9 @@ class BinaryStore:
         if isinstance(found, Binary):
             return found
         if found is None:
+            gone = self.files.unreadable.get(os.path.dirname(path), "a link to nothing, or gone")
             self.files.unreadable[path] = (
-                "a loop of symbolic links" if self.files.is_link_loop(path) else "a link to nothing, or gone"
+                "a loop of symbolic links" if self.files.is_link_loop(path) else gone
             )
         elif not isinstance(found, NotALibrary):
             self.files.unreadable[self.files.real(path) or path] = str(found)
