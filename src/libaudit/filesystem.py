@@ -107,7 +107,9 @@ class FileSystem:
         if folder == path or path == self.root:
             return path
         real = self._resolve(folder, links)
-        if real is not None and name == "..":
+        if real is not None and name in ("", ".", "..") and not self.is_folder(real):
+            real = None
+        elif real is not None and name == "..":
             real = real if real == self.root else os.path.dirname(real)
         elif real is not None and name not in ("", "."):
             real = self._follow(os.path.join(real, name), links)
@@ -141,6 +143,9 @@ class FileSystem:
                 return listing.nodes.get(name, "gone")
         try:
             return Link(os.readlink(path)) if stat.S_ISLNK(os.lstat(path).st_mode) else None
+        except PermissionError as error:
+            self.unreadable[os.path.dirname(path)] = reason_of(error)
+            return "gone"
         except (OSError, ValueError):
             return "gone"
 

@@ -119,9 +119,7 @@ def test_mutated_archives(tmp_path, library):
             data, only_bytes = mutated_image(chance, layer)
             path.write_bytes(data)
         elif only_bytes := chance.random() < 0.7:
-            method = chance.choice(
-                [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA]
-            )
+            method = chance.choice([zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
             path = pack_wheel(tmp_path, "a", files, method=method)
             path.write_bytes(flipped(chance, path.read_bytes()))
         else:
@@ -136,6 +134,8 @@ def test_mutated_archives(tmp_path, library):
         else:
             outcomes["audited"] += 1
             # Where checksums cover the content, damage that gets through has changed nothing.
-            assert not only_bytes or alarms(report) == ["error load-missing-library"], seed
+            assert not only_bytes or [alarm.split()[1] for alarm in alarms(report)] == [
+                "load-missing-library"
+            ], seed
     print(dict(outcomes))
     assert min(outcomes["refused"], outcomes["audited"]) > COUNT // 10

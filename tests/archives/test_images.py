@@ -41,8 +41,6 @@ def test_every_form_of_an_image_gives_the_findings_of_its_root(app, base, tmp_pa
     forms = {
         "saved.tar": saved,
         "saved.tgz": gzip.compress(saved, 1),
-        "saved.bz2": bz2.compress(saved, 1),
-        "saved.xz": lzma.compress(saved, preset=0),
         "oci": tar_of(oci_members([base], Env=[PATH])),
         "oci.zst": zstd.compress(tar_of(oci_members([base], zstd.compress, Env=[PATH]))),
         "exported.tar": base,
@@ -56,6 +54,14 @@ def test_every_form_of_an_image_gives_the_findings_of_its_root(app, base, tmp_pa
         finding = only(libaudit.scan(tmp_path / name), "load-missing-library")
         assert finding.fingerprint == expected.fingerprint
         assert finding.libraries[0].path == expected.libraries[0].path.replace("/root/opt/", f"/{name}!/opt/")
+
+
+@pytest.mark.parametrize("compress", [bz2.compress, lzma.compress])
+def test_the_slower_compressions(tmp_path, compress):
+    layer = tar_of({"app/a-1.dist-info/METADATA": ""})
+    (tmp_path / "image").write_bytes(compress(tar_of(oci_members([layer], compress))))
+
+    assert libaudit.scan(tmp_path / "image").target.path == f"{tmp_path}/image!/app"
 
 
 def test_layers(base, library, tmp_path):

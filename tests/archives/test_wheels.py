@@ -172,6 +172,7 @@ def test_wheels_that_own_one_file_are_reported(tmp_path):
     ("tag", "platform", "python"),
     [
         ("cp312-cp312-manylinux_2_17_aarch64.manylinux2014_aarch64", "linux-aarch64", "3.12"),
+        ("cp313-cp313t-musllinux_1_2_x86_64", "linux-x86_64-musl", "3.13"),
         ("cp39-abi3-win_amd64", "windows-x86_64", None),
         ("cp311-cp311-win32", "windows-i686", "3.11"),
         ("cp310-cp310-macosx_11_0_arm64", "macos-aarch64", "3.10"),

@@ -70,7 +70,7 @@ def _node_of(archive: tarfile.TarFile, info: tarfile.TarInfo, scratch: Scratch) 
 def _unpacked(packed: IO[bytes]) -> Iterator[IO[bytes]]:
     start = packed.read(6)
     packed.seek(0)
-    damage: tuple[type[Exception], ...] = (*_DAMAGE, RecursionError, EOFError)
+    damage: tuple[type[Exception], ...] = (*_DAMAGE, RecursionError, EOFError, MemoryError)
     plain: Any = packed
     if start.startswith(b"\x1f\x8b"):
         plain = gzip.GzipFile(fileobj=packed)

@@ -1,7 +1,6 @@
 """Reads a wheel: its tags, and its files by the place where an installer would put them."""
 
 import csv
-import lzma
 import os
 import re
 import zipfile
@@ -17,7 +16,7 @@ from libaudit.filesystem import FileSystem, Stored, open_regular, reason_of
 
 _SCHEMES = ("purelib", "platlib", "data", "scripts", "headers")
 # RuntimeError is zipfile's word for an encrypted member, or a method that it lacks.
-_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError, ValueError, OverflowError)
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OverflowError)
 
 
 @dataclass(frozen=True)
@@ -89,6 +88,9 @@ def _check_directory(archive: zipfile.ZipFile) -> None:
     for info in archive.infolist():
         if b"PK\x01\x02" in info.comment + info.extra or info.orig_filename.count("\0"):
             raise BadArchive("is damaged: its list of members runs together")
+        # zipfile puts no bound on what the other methods unpack, and PyPI takes none of them.
+        if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise BadArchive(f"is damaged, or compresses {info.filename} by a method other than deflate")
         if info.filename.endswith("/") and info.file_size:
             raise BadArchive(f"is damaged: the folder {info.filename} has content")
 

@@ -12,8 +12,8 @@ from libaudit.audit.options import Options
 from libaudit.audit.places import place_of, with_environment
 from libaudit.audit.presenting import Opened
 from libaudit.audit.simulator import Simulator
-from libaudit.binaries.store import BinaryStore
-from libaudit.environment.targets import default_target, open_path
+from libaudit.environment.targets import default_target
+from libaudit.environment.untidy import open_readable
 from libaudit.errors import UsageError
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ def _open(targets: Sequence[str], options: Options, scratch: Callable[[], "Scrat
         place = with_environment(place)
     place = replace(place, path=place.path or os.path.abspath(default_target(place.variables)))
     assert place.path
-    environment = open_path(BinaryStore(place.files), place.path, place.variables)
+    environment = open_readable(place.files, place.path, place.variables)
     if not wheels:
         return Opened(environment, place, options)
     from libaudit.environment.with_wheels import installed_into

@@ -11,9 +11,8 @@ from libaudit.audit.pipeline import audit, audit_process
 from libaudit.audit.places import Place, how_to_pick
 from libaudit.audit.requests import named_requests
 from libaudit.audit.simulator import Simulator
-from libaudit.binaries.store import BinaryStore
 from libaudit.environment.model import Environment
-from libaudit.environment.targets import open_path
+from libaudit.environment.untidy import half_removed, open_readable
 from libaudit.errors import TargetError, UsageError
 from libaudit.results import Experiment, Finding, Report, Severity, Target
 from libaudit.simulation.run import Request
@@ -42,7 +41,7 @@ class Opened(Simulator):
         self._installation = installation
         self._before = before
         self._earlier: dict[tuple[str, ...] | None, dict[str, Severity]] = {}
-        environment.limits += place.limits
+        environment.limits += [*place.limits, *(() if one_process else half_removed(environment))]
         if strays := [f for f in place.package_folders if f not in environment.import_path.folders]:
             environment.limits.append(
                 self._left_out("folders of packages that no Python is set to use", strays)
@@ -79,7 +78,7 @@ class Opened(Simulator):
         for path in place.others:
             name = path.removeprefix(place.files.root)
             try:
-                environment = open_path(BinaryStore(place.files.fork()), path, place.variables)
+                environment = open_readable(place.files.fork(), path, place.variables)
             except TargetError as error:
                 limits.append(f"not audited: {error}")
                 continue
