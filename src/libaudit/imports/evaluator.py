@@ -67,6 +67,11 @@ class Evaluator(Calls):
             return other is not None and other.source.may_load(function)
         return second is None and first in names.source.definitions and names.source.may_load(first)
 
+    def _lacks(self, frame: Frame, name: str) -> bool:
+        names = self._names(frame)
+        may_have = names.starred or names.source.has_lazy_attributes or name in names.values
+        return name != "*" and not may_have and not names.source.assigning(name)
+
     def run_import(self, statement: ImportStatement, frame: Frame) -> None:
         origin, level, imported = statement
         if origin is None:
@@ -88,6 +93,8 @@ class Evaluator(Calls):
             child = module and module.folders and self.trace.child(module, name)
             if child:
                 self.trace.import_module(child)
+            elif self.trace.guards and module is frame.names.module and self._lacks(frame, name):
+                raise Raised("ImportError")  # a marker module that only some builds ship
             if name == "*":
                 self._names(frame).starred += [module] if module else []
             elif is_standard or name == "TYPE_CHECKING":

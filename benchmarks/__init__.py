@@ -1,0 +1,1 @@
+"""Speed, scale and accuracy, measured. `python -m benchmarks --help` lists the parts."""
