@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tests.macos.building import PARTS, Site, conda_prefix, framework, link, venv_of
-from tests.support.building import alarms, only
+from tests.support.building import alarms, compile_library, only
 from tests.support.command import libaudit_command
 
 UNIVERSAL = "arm64 x86_64"
@@ -207,3 +207,11 @@ def test_dyld_library_path_replaces_a_wheels_own_copy(site, tmp_path, monkeypatc
     monkeypatch.setenv("DYLD_LIBRARY_PATH", str(link(tmp_path / "brew/libx.dylib").parent))
     remedy = only(site.scan(), "load-missing-symbol").remedies[0]
     assert (remedy.command, remedy.checked) == ("unset DYLD_LIBRARY_PATH", True)
+
+
+def test_another_systems_helper_library_is_no_module(site):
+    package = site.package("alpha")
+    package.extension()
+    package.library("libx.dylib")
+    package.own(compile_library(package.folder / "attach_linux.so", "provider.c"))
+    assert alarms(site.scan()) == []
