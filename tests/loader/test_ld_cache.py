@@ -1,4 +1,4 @@
-"""FUZZ_INPUTS=100000 makes the fuzz test a long one."""
+"""FUZZ_ROUNDS=100000 makes the fuzz test a long one."""
 
 import os
 import random
@@ -92,7 +92,7 @@ def test_mutated_caches_are_read_or_refused():
     seeds = [ld_cache(*ENTRIES, order=order, old_entries=old) for order in "<>" for old in (None, 3)]
     seeds.append(seeds[1][:52] + seeds[0][48:])
     outcomes = set()
-    for _ in range(int(os.environ.get("FUZZ_INPUTS", "3000"))):
+    for _ in range(int(os.environ.get("FUZZ_ROUNDS", "3000"))):
         data = bytearray(generator.choice(seeds))
         for _ in range(generator.randint(1, 6)):
             start = generator.randrange(len(data))

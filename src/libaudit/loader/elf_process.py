@@ -9,7 +9,7 @@ from libaudit.binaries.records import Need
 from libaudit.environment.system import system_loader
 from libaudit.loader import promises
 from libaudit.loader.process import Process
-from libaudit.loader.records import ASSUMED, Edge, Fault, LoadedObject, Machine, Mode, Outcome, Problem
+from libaudit.loader.records import Edge, Fault, LoadedObject, Machine, Mode, Outcome, Problem
 
 PRELOAD = "preload"
 
@@ -129,11 +129,7 @@ class ElfProcess(Process):
 
 def sees_every_symbol(machine: Machine, scope: Sequence[LoadedObject]) -> bool:
     """Whether a symbol that nothing in the scope defines is really missing."""
-    return machine.has_system and all(
-        elf_of(loaded).symbols.complete
-        and all(edge.via != ASSUMED or promises.is_python_library(edge.name) for edge in loaded.edges)
-        for loaded in scope
-    )
+    return machine.has_system and all(elf_of(loaded).symbols.complete for loaded in scope)
 
 
 class SearchPathCarriers:
