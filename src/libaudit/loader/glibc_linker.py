@@ -61,17 +61,16 @@ class GlibcLinker:
         names: _Names,
         mode: Mode,
     ) -> list[Problem]:
+        new = set(map(elf_of, added))
+        in_scope_order = [loaded for loaded in local_scope if loaded.binary in new]
         problems = list(self._stack_problems(added))
-        problems = problems or [
-            problem for loaded in added for problem in self._version_problems(loaded, names)
-        ]
+        problems = problems or [p for loaded in in_scope_order for p in self._version_problems(loaded, names)]
         if problems:
             return problems
         scopes = (
             (local_scope, global_scope) if mode & Mode.DEEPBIND else (global_scope, local_scope)
         )  # G30, G34
         objects = list(dict.fromkeys(loaded for scope in scopes for loaded in scope))
-        new = set(map(elf_of, added))
         cache = self._deep_lookups if mode & Mode.DEEPBIND else self._lookups
         lookups = cache.of(new, tuple(map(elf_of, objects)))
         sees_all = sees_every_symbol(self._machine, objects)
