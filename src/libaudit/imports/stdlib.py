@@ -4,8 +4,7 @@ import os
 from collections.abc import Callable
 from pathlib import PurePath
 
-from libaudit.environment.modules import Module
-from libaudit.imports import events, stdlib_windows
+from libaudit.imports import events, stdlib_imports, stdlib_windows
 from libaudit.imports.trace import Trace
 from libaudit.imports.values import (
     UNKNOWN,
@@ -21,7 +20,7 @@ from libaudit.imports.values import (
 )
 
 Model = Callable[..., Value]
-_MODELS: dict[str, Model] = dict(stdlib_windows.MODELS)
+_MODELS: dict[str, Model] = stdlib_imports.MODELS | stdlib_windows.MODELS
 _RUNTIME_VARIABLES = ("KMP_", "MKL_", "OMP_", "GOMP_", "QT_", "MPI4PY_")
 _SYSTEM_NAMES = {
     "linux": ("linux", "posix", "Linux"),
@@ -287,47 +286,6 @@ def open_library(
     if request is not None and not absent:
         trace.emit(events.Open(request, flags, trace.sure and known_mode))
     return Instance()
-
-
-def _named_module(trace: Trace, name: Value, package: Value) -> tuple[str, Module | None] | None:
-    if not isinstance(name, str):
-        return None
-    if not name.startswith("."):
-        return name, None
-    start = trace.environment.finder.find(package) if isinstance(package, str) else None
-    for _ in range(len(name) - len(name.lstrip(".")) - 1):
-        start = start and start.parent
-    return (name.lstrip("."), start) if start else None
-
-
-@_models("importlib.import_module")
-def _import_module(trace: Trace, name: Value, package: Value = None) -> Value:
-    named = _named_module(trace, name, package)
-    return (named and trace.import_name(*named)) or UNKNOWN
-
-
-@_models("builtins.__import__")
-def _dunder_import(trace: Trace, name: Value, *rest: Value, level: Value = 0, **_: Value) -> Value:
-    if isinstance(name, str) and not level and len(rest) < 4:
-        trace.import_name(name)
-    return UNKNOWN
-
-
-@_models("importlib.util.find_spec")
-def _find_spec(trace: Trace, name: Value) -> Value:
-    if not isinstance(name, str) or name.startswith("."):
-        return UNKNOWN
-    module = trace.environment.finder.find(name, trace.first_folders)
-    if module is None:
-        return UNKNOWN if trace.is_built_in(name) else None
-    origin = None if module.kind == "namespace" else module.path
-    return Instance(None, {"origin": origin, "submodule_search_locations": list(module.folders)})
-
-
-@_models("importlib.resources.files")
-def _package_folder(trace: Trace, package: Value) -> Value:
-    module = trace.environment.finder.find(package) if isinstance(package, str) else package
-    return PurePath(module.folders[0]) if isinstance(module, Module) and module.folders else UNKNOWN
 
 
 @_models("builtins.hasattr")

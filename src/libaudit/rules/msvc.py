@@ -50,7 +50,8 @@ def is_too_old(user: Binary, runtime: Binary) -> bool:
     if runtime.format != "PE" or runtime.soname != _RUNTIME:
         return False
     (major, minor), toolset = _release(runtime), _toolset(user)
-    return (major, minor // 10) < (toolset[0], toolset[1] // 10)
+    # One that is not Microsoft's, such as wine's, has no number to compare.
+    return major == toolset[0] and minor // 10 < toolset[1] // 10
 
 
 def diagnose(failure: Failure) -> Draft | None:
