@@ -26,7 +26,14 @@ def test_an_old_msvcp140_that_loads_first(python):
 
 
 @pytest.mark.parametrize(
-    "twin", [{"version": (14, 40, 1, 0)}, {"version": (2, 39, 0, 0)}, {"calls": MUTEX}, {"toolset": (14, 39)}, {"toolset": (2, 42)}]
+    "twin",
+    [
+        {"version": (14, 40, 1, 0)},
+        {"version": (2, 39, 0, 0)},
+        {"calls": MUTEX},
+        {"toolset": (14, 39)},
+        {"toolset": (2, 42)},
+    ],
 )
 def test_mixes_that_do_not_crash(python, twin):
     with_runtime(python, **twin)

@@ -124,14 +124,16 @@ def _open_folder(store: BinaryStore, folder: str, variables: Mapping[str, str]) 
     command = interpreters.interpreter_in(files, folder)
     if "pyvenv.cfg" in entries or entries.get("conda-meta") or (command and files.is_file(command)):
         return _open_prefix(store, folder, variables)
-    if nested := next((name for name in entries if "pyvenv.cfg" in files.entries(f"{folder}/{name}")), None):
+    inner = {
+        name: files.entries(os.path.join(folder, name)) for name, is_folder in entries.items() if is_folder
+    }
+    if nested := next((name for name, listing in inner.items() if "pyvenv.cfg" in listing), None):
         raise TargetError(f"{folder} is not a Python environment, but {os.path.join(folder, nested)} is")
     import_path = ImportPath()
     import_path.add_site(files, folder)
     has_metadata = any(name.lower().endswith((".dist-info", ".egg-info")) for name in entries)
-    inner = [files.entries(os.path.join(folder, name)) for name, is_folder in entries.items() if is_folder]
-    looks_native = any(is_library_name(name) for listing in (entries, *inner) for name in listing)
-    looks_python = any("__init__.py" in listing for listing in inner)
+    looks_native = any(is_library_name(name) for listing in (entries, *inner.values()) for name in listing)
+    looks_python = any("__init__.py" in listing for listing in inner.values())
     found = native_files(files, import_path, None) if has_metadata or looks_native or looks_python else []
     if not found and not has_metadata:
         raise TargetError(f"{folder} is not a Python environment: looked for {_LOOKED_FOR}")
