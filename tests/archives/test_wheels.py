@@ -96,6 +96,13 @@ def test_a_wheel_is_judged_against_an_environment_that_stays_untouched(tmp_path,
     assert {f["fingerprint"] for f in errors} == {row[2] for row in fingerprints(venv.scan())}
 
 
+def test_a_reported_path_can_be_explained(tmp_path):
+    wheel = self_contained(tmp_path, "old", False)
+    path = f"{wheel}!/old/libshared.so.1"
+
+    assert [match.library.path for match in libaudit.explain(path, wheel).matches] == [path]
+
+
 def test_named_imports_may_come_from_the_wheel(tmp_path, venv):
     install(venv, self_contained(tmp_path, "old", False))
     targets = [venv.path, self_contained(tmp_path, "new", True)]
@@ -112,7 +119,7 @@ def test_a_wheel_replaces_the_installed_release(tmp_path, venv, library):
 
     kept, dropped = (
         libaudit.scan([venv.path, keeps], imports=["user"]),
-        libaudit.scan([venv.path, drops], imports=["user"]),
+        libaudit.scan([venv.path, drops]),
     )
 
     assert alarms(kept) == []

@@ -77,12 +77,12 @@ def scan_without_privilege(*arguments):
     ("name", "mode"),
     [("sound", 0), ("sound", 0o444), ("sound/_core.abi3.so", 0), ("sound/libneeded.so.1", 0)],
 )
-def test_what_may_not_be_read_is_named(env, name, mode):
+def test_what_may_not_be_read_is_named_and_is_no_error(env, name, mode):
     (env.site / name).chmod(mode)
     document = json.loads(scan_without_privilege(env.path).stdout)
     (env.site / name).chmod(0o755)
 
-    assert ["broken"] in [f["imports"] for f in document["findings"] if f["severity"] == "error"]
+    assert [f["imports"] for f in document["findings"] if f["severity"] == "error"] == [["broken"]]
     assert {"path": str(env.site / name), "reason": "permission denied"} in document["unreadable"]
 
 

@@ -19,7 +19,7 @@ from libaudit.environment.model import Environment
 from libaudit.environment.system import has_system_for, host_platform
 from libaudit.environment.targets import open_path
 from libaudit.errors import TargetError, UsageError
-from libaudit.filesystem import FileSystem, is_within
+from libaudit.filesystem import FileSystem, Link, is_within
 from libaudit.platforms import Platform
 from libaudit.wording import canonical_name, counted, dotted, listed
 
@@ -177,6 +177,11 @@ def _installation(environment: Environment, wheels: Sequence[Wheel], installer: 
             f"{counted(len(outside), 'library', 'libraries')} outside site-packages, audited only where "
             f"something loads them: {listed(map(os.path.basename, outside))}"
         )
+    # A path that a report shows can then be given to `explain` and `--import`.
+    tree = Tree(environment.files, wheels[0].budget)
+    for path, origin in installer.origins.items():
+        if is_library_name(path):
+            tree.put(origin, Link(path))
     return Installation(environment, wheels, installer.origins, absent)
 
 
