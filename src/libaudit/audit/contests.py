@@ -22,6 +22,7 @@ from libaudit.runtimes.copies import swapped_dependencies
 from libaudit.simulation.run import START_UP, Request
 
 _MOST_RIVALS = 4
+_LARGEST_GROUP = 24
 _SMALLEST_TLS_RESERVE = 1152
 
 
@@ -177,12 +178,19 @@ class Contests:
             and binary.symbols.initial_exec
         }
         total = sum({party.loaded.binary: size for party, size in sizes.items()}.values())
-        return sorted(sizes, key=lambda party: -sizes[party]) if total > _SMALLEST_TLS_RESERVE else []
+        return (
+            sorted(sizes, key=lambda party: -sizes[party])[:_LARGEST_GROUP]
+            if total > _SMALLEST_TLS_RESERVE
+            else []
+        )
 
 
-def _both_ways(parties: Iterable[Party]) -> list[Sequence[Party]]:
-    forward = list(parties)
-    return [forward, forward[::-1]] if len(forward) > 1 else []
+def _both_ways(parties: Iterable[Party]) -> Iterator[Sequence[Party]]:
+    """Together, forwards and backwards. A crowd goes in batches, each with its first member."""
+    first, *rest = list(parties) or [None]
+    for start in range(0, len(rest), _LARGEST_GROUP):
+        group = [party for party in (first, *rest[start : start + _LARGEST_GROUP]) if party]
+        yield from (group, group[::-1])
 
 
 def _representatives(copies: Iterable[Binary]) -> list[Binary]:

@@ -1,11 +1,11 @@
 """Merges the drafts of many runs into findings, and tries their remedies in the simulator."""
 
-import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from libaudit.audit.simulator import Simulator
 from libaudit.results import Experiment, Finding, Remedy, Severity
+from libaudit.rules import shell
 from libaudit.rules.drafts import Draft, Trial, request_name
 from libaudit.rules.engine import judge
 from libaudit.rules.remedies import on_target
@@ -128,19 +128,11 @@ class Findings:
                 statements[-1] += f", {request.name}"
             else:
                 statements.append(f"import {request.name}")
-        settings = [
-            f"{name}={shlex.quote(value)}" for name, value in self._overrides.items() if value is not None
-        ]
         python = on_target(run, run.environment.interpreter.command or "python")
         program = "; ".join([*statements, *filter(None, [draft.then_run])])
-        return " ".join([*settings, shlex.quote(python), "-c", _quoted_program(program)])
+        return shell.python_program(python, program, self._overrides)
 
 
 def _experiment(draft: Draft, trial: Trial) -> Experiment:
     imports = tuple(request.name for request in trial.imports or draft.imports)
     return Experiment(imports, tuple(trial.variables.items()), draft.then_run)
-
-
-def _quoted_program(program: str) -> str:
-    """In double quotes where they are safe, since Python's own single quotes would make a thicket."""
-    return shlex.quote(program) if set(program) & set('"$`\\!') else f'"{program}"'

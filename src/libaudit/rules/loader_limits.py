@@ -8,7 +8,7 @@ from libaudit.binaries.elf import ElfBinary
 from libaudit.binaries.records import Binary
 from libaudit.loader.records import Fault, LoadedObject
 from libaudit.results import Evidence, Severity
-from libaudit.rules import remedies
+from libaudit.rules import remedies, shell
 from libaudit.rules.drafts import Draft, Proposal, name_of, shown, stem_of
 from libaudit.rules.failures import Failure
 from libaudit.simulation.run import START_UP, Run
@@ -141,6 +141,6 @@ def _stack_remedies(run: Run, loaded: LoadedObject) -> list[Proposal]:
         Proposal(f"upgrade {owner.name}", remedies.command_for(run, "upgrade", owner)),
         Proposal(
             "clear the flag, which is nearly always an accident",
-            remedies.shell("patchelf", "--clear-execstack", path),
+            shell.join("patchelf", "--clear-execstack", path),
         ),
     ]

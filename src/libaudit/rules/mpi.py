@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from libaudit.loader.process import closure
 from libaudit.loader.records import Fault, LoadedObject
 from libaudit.results import Evidence, Severity
-from libaudit.rules import remedies
+from libaudit.rules import remedies, shell
 from libaudit.rules.drafts import Draft, Proposal, doing, name_of, packages_of, shown, shown_for
 from libaudit.rules.failures import Failure
 from libaudit.runtimes import mpi
@@ -192,7 +192,7 @@ def _launcher(run: Run, used: list[Library]) -> Iterator[Draft]:
         trial = remedies.set_variable(
             "PATH", f"{own_folder}:{run.variables['PATH']}", "put its own mpiexec first on PATH"
         )
-        proposals = [replace(trial, command=f'export PATH={remedies.shell(own_folder)}:"$PATH"')]
+        proposals = [replace(trial, command=f'export PATH={shell.join(own_folder)}:"$PATH"')]
     yield Draft(
         "mpi-launcher",
         Severity.NOTE if same_family else Severity.WARNING,

@@ -1,11 +1,11 @@
 """Remedies that several rules offer, with commands for the installer that made the environment."""
 
-import shlex
 from collections.abc import Iterable, Sequence
 
 from libaudit.binaries.records import Binary
 from libaudit.environment.distributions import Distribution
 from libaudit.environment.model import Environment
+from libaudit.rules import shell
 from libaudit.rules.drafts import Proposal, Trial, request_name
 from libaudit.simulation.run import Request, Run
 
@@ -44,7 +44,7 @@ def command(
         words = ["uv", "pip", *_VERBS["uv"][verb].split(), "--python", interpreter.command]
     else:
         words = [interpreter.command or "python", "-m", "pip", *_VERBS["pip"][verb].split()]
-    return shlex.join([*(word.removeprefix(environment.files.root) for word in words), *options, *names])
+    return shell.join(*(word.removeprefix(environment.files.root) for word in words), *options, *names)
 
 
 def command_for(run: Run, verb: str, distribution: Distribution) -> str | None:
@@ -69,8 +69,7 @@ def reorder(run: Run, imports: Sequence[Request]) -> list[Proposal]:
 
 
 def set_variable(name: str, value: str | None, summary: str) -> Proposal:
-    line = f"unset {name}" if value is None else f"export {name}={shlex.quote(value)}"
-    return Proposal(summary, line, Trial(variables={name: value}))
+    return Proposal(summary, shell.assignment(name, value), Trial(variables={name: value}))
 
 
 def preload(run: Run, binary: Binary, summary: str) -> list[Proposal]:
@@ -105,7 +104,3 @@ def remove_either(run: Run, distributions: Iterable[Distribution]) -> list[Propo
 def on_target(run: Run, path: str) -> str:
     """A host path as the target's own shell would spell it."""
     return path.removeprefix(run.environment.files.root)
-
-
-def shell(*words: str) -> str:
-    return shlex.join(words)
