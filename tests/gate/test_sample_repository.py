@@ -145,4 +145,4 @@ def test_a_copy_of_the_environment_is_no_difference(repository, contended, tmp_p
 
     result = libaudit_command("diff", contended.path, copy)
 
-    assert (result.returncode, result.stdout.split()[:2]) == (0, ["no", "differences"])
+    assert (result.returncode, result.stdout) == (0, "no differences: all 2 are alike\n")

@@ -147,7 +147,7 @@ def test_the_text_report_fits_80_columns(unicode):
     text = render_report(report, Screen(80, unicode=unicode, fitted=True))
 
     assert max(map(len, text.splitlines())) <= 80
-    assert "$SITE = $ENV/lib/python3.11/site-packages\n" in text
+    assert ")\n$SITE = $ENV/lib/python3.11/site-packages\n\n" in text
     assert "$SITE/scikit_learn.libs/libgomp-e985bcbb.so.1.0.0" in text
     assert "1 ignored; 1 in the baseline" in " ".join(text.split())
     assert text.isascii() is not unicode

@@ -1,10 +1,10 @@
 """The commands. Their modules import only typer until one is called, which keeps `--help` quick."""
 
-import importlib.util
 from typing import Annotated
 
 import typer
 
+from libaudit.cli import run, triage
 from libaudit.cli.diff import diff
 from libaudit.cli.explain import explain
 from libaudit.cli.graph import graph
@@ -21,9 +21,8 @@ app = typer.Typer(
 )
 for command in (scan, explain, rules, graph, diff):
     app.command()(command)
-for name in ("run", "triage"):
-    if importlib.util.find_spec(f"libaudit.cli.{name}"):
-        importlib.import_module(f"libaudit.cli.{name}").register(app)
+run.register(app)
+triage.register(app)
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,6 +1,7 @@
 """The command line's entry point, and the one place where errors become an exit status."""
 
 import errno
+import gc
 import os
 import signal
 import sys
@@ -24,10 +25,14 @@ def main() -> None:
 
 
 def _run() -> None:
+    # What the imports create lives to the end, so collecting it, now or at exit, is lost time.
+    gc.disable()
     import typer
 
     from libaudit.cli.app import app
 
+    gc.freeze()
+    gc.enable()
     try:
         app(prog_name="libaudit")
     except SystemExit as ending:

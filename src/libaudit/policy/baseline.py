@@ -53,7 +53,7 @@ def read_baseline(path: str) -> Baseline:
         entries = [
             Entry(
                 row["rule"].strip(),
-                tuple(map(canonical_name, row["packages"])),
+                tuple(canonical_name(name.strip()) for name in row["packages"]),
                 row["fingerprint"].strip().lower(),
                 Severity(row["severity"].strip().lower()),
             )

@@ -43,7 +43,7 @@ def render_text(groups: Sequence[Group], screen: Screen) -> str:
     usual, *odd = groups
     total = sum(len(group.members) for group in groups)
     if not odd:
-        page.paragraph("", f"no differences between {listed(usual.members, 3)}", "bold green")
+        page.paragraph("", f"no differences: all {total:,} are alike", "bold green")
         return page.render()
     page.paragraph(("--- ", "bold"), _members(usual, 3), "bold")
     for group in odd[:_MOST_GROUPS]:

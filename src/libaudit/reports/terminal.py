@@ -94,5 +94,8 @@ class Page:
             highlight=False,
         )
         legend = [Text(f"$SITE = $ENV/{self._site}", "dim")] if self._site else []
-        console.print(Text("\n").join([*self._lines[:1], *legend, *self._lines[1:]]), soft_wrap=True)
+        header = next((number for number, line in enumerate(self._lines) if not line), 0)
+        console.print(
+            Text("\n").join([*self._lines[:header], *legend, *self._lines[header:]]), soft_wrap=True
+        )
         return buffer.getvalue() if self.screen.unicode else buffer.getvalue().translate(_ASCII)

@@ -26,10 +26,9 @@ def render_report(report: Report, screen: Screen, notes: bool = False) -> str:
 
 
 def add_target(page: Page, target: Target) -> None:
-    page.line(
-        ("$ENV = " if target.kind in ("venv", "conda", "folder") else "", "dim"),
-        (target.path, "bold"),
-        (f"  ({phrases.target_facts(target)})", "dim"),
+    lead = "$ENV = " if target.kind in ("venv", "conda", "folder") else ""
+    page.flow(
+        (lead, "dim"), [(target.path, "bold"), (f"  ({phrases.target_facts(target)})", "dim")], len(lead)
     )
     page.line()
 
