@@ -37,6 +37,7 @@ class Environment:
     native_files: Sequence[NativeFile]
     installer: Literal["pip", "uv", "conda"] = "pip"
     limits: list[str] = field(default_factory=list)
+    _copies: dict[str, list[Binary]] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def files(self) -> FileSystem:
@@ -149,8 +150,12 @@ class Environment:
 
     def copies_of(self, name: str) -> list[Binary]:
         """The environment's own files of this name, for its platform, whether or not a search finds them."""
-        found = (self.store.examine(path) for path in self.paths_named(name))
-        return list(dict.fromkeys(b for b in found if isinstance(b, Binary) and self.suits(b)))
+        if name not in self._copies:
+            found = (self.store.examine(path) for path in self.paths_named(name))
+            self._copies[name] = list(
+                dict.fromkeys(b for b in found if isinstance(b, Binary) and self.suits(b))
+            )
+        return self._copies[name]
 
     def suits(self, binary: Binary) -> bool:
         theirs, ours = binary.platform, self.platform
