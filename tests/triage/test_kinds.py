@@ -87,6 +87,7 @@ POSSIBLE = [
     ("openmp-duplicate", HEAP + maps(f"{SITE}/mxnet/libiomp5.so", "/opt/v/lib/libomp.so")),
     ("openmp-fork", "it hangs\n#2 0x01 in gomp_team_barrier_wait_end () from /l/libgomp.so.1\npopen_fork.py"),
     ("cxx-runtime-duplicate", HEAP + maps("/usr/lib/libstdc++.so.6.0.28", "/opt/v/lib/libstdc++.so.6.0.32")),
+    ("cxx-runtime-duplicate", "ImportError: random_device could not be read"),
     ("cxx-runtime-too-old", "Faulting module name: MSVCP140.dll, version: 14.26\nException code: 0xc0000005"),
     ("allocator-late", "src/tcmalloc.cc:283] Attempt to free invalid pointer 0x55d0\nAborted"),
     ("allocator-late", HEAP + maps("/usr/lib/libjemalloc.so.2")),

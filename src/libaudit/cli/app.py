@@ -4,12 +4,13 @@ from typing import Annotated
 
 import typer
 
-from libaudit.cli import run, triage
 from libaudit.cli.diff import diff
 from libaudit.cli.explain import explain
 from libaudit.cli.graph import graph
 from libaudit.cli.rules import rules
+from libaudit.cli.run import run
 from libaudit.cli.scan import scan
+from libaudit.cli.triage import triage
 from libaudit.version import __version__
 
 app = typer.Typer(
@@ -19,10 +20,10 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (scan, explain, rules, graph, diff):
+for command in (scan, explain, rules, graph, diff, triage):
     app.command()(command)
-run.register(app)
-triage.register(app)
+# Whatever follows the program's name is the program's.
+app.command(context_settings={"allow_interspersed_args": False})(run)
 
 
 def _print_version(wanted: bool) -> None:

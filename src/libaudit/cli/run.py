@@ -4,22 +4,16 @@ import os
 import signal
 import sys
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from functools import partial
+from typing import Annotated, NoReturn
 
 import typer
 
 from libaudit.cli import options
 from libaudit.cli.gate import Gate
 from libaudit.cli.options import Colour, Format
-from libaudit.cli.output import deliver, say, screen_for
+from libaudit.cli.output import say
 from libaudit.errors import LibauditError
-
-if TYPE_CHECKING:
-    from libaudit.observe.records import Observation
-
-
-def register(app: typer.Typer) -> None:
-    app.command(context_settings={"allow_interspersed_args": False})(run)
 
 
 def run(
@@ -61,9 +55,11 @@ def run(
     recording = record(command, changed(given_variables(), overrides))
     try:
         from libaudit.observe.verdict import judge_recording
+        from libaudit.reports.observed import observation_keys, render_observation
 
         observation = judge_recording(recording, Options(overrides=overrides))
-        status = _publish(observation, gate, output_format, output, colour)
+        text = partial(render_observation, observation)
+        status = gate.conclude(observation.report, observation_keys(observation), text=text)
     except LibauditError as error:
         if not recording.status:
             raise
@@ -71,18 +67,6 @@ def run(
     if recording.status < 0:
         _die_of(-recording.status)
     raise typer.Exit(recording.status or status)
-
-
-def _publish(
-    observation: "Observation", gate: Gate, output_format: Format, output: str | None, colour: Colour
-) -> int:
-    from libaudit.reports.observed import observation_keys, render_observation
-
-    report = gate.policy.apply(observation.report, is_whole=False)
-    if output_format is not Format.TEXT:
-        return gate.publish(report, observation_keys(observation))
-    deliver(render_observation(observation, report, screen_for(colour, output), gate.notes), output)
-    return int(report.fails())
 
 
 def _die_of(number: int) -> NoReturn:

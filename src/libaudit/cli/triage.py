@@ -1,5 +1,6 @@
 """`libaudit triage`."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -7,15 +8,11 @@ import typer
 from libaudit.cli import options
 from libaudit.cli.gate import Gate
 from libaudit.cli.options import Colour, Format
-from libaudit.cli.output import deliver, progress_line, screen_for
+from libaudit.cli.output import progress_line
 from libaudit.errors import UsageError
 
 if TYPE_CHECKING:
     from libaudit.triage.facts import Facts
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(triage)
 
 
 def triage(
@@ -42,7 +39,15 @@ def triage(
 
     if target is None and (imports or env or root):
         raise UsageError("--import, --env and --root describe the target, so they need --target")
-    gate = Gate(output_format, output, fail_on=fail_on, ignore=ignore, config=config, use_baseline=False)
+    gate = Gate(
+        output_format,
+        output,
+        fail_on=fail_on,
+        ignore=ignore,
+        config=config,
+        colour=colour,
+        use_baseline=False,
+    )
     facts = _read(log)
     if target is None:
         result = verdict.triage(facts, log)
@@ -56,11 +61,7 @@ def triage(
             asked = api.options_for(gate.policy, imports or (), variables, root, progress=progress)
             with opened([target], asked) as simulator:
                 result = verdict.triage(facts, log, Suspect(simulator, asked, facts))
-    report = gate.policy.apply(result.report, is_whole=False)
-    if output_format is not Format.TEXT:
-        raise typer.Exit(gate.publish(report, triage_keys(result)))
-    deliver(render_triage(result, report, screen_for(colour, output)), output)
-    raise typer.Exit(int(report.fails()))
+    raise typer.Exit(gate.conclude(result.report, triage_keys(result), text=partial(render_triage, result)))
 
 
 def _read(log: str) -> "Facts":

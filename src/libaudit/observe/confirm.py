@@ -25,7 +25,7 @@ def confirm(report: Report, simulator: Simulator, options: Options, seconds: flo
 
 def _obstacle(simulator: Simulator, options: Options) -> str | None:
     environment, host = simulator.environment, host_platform()
-    if environment.files.root or getattr(environment.files, "overlay", None) or options.assumptions.glibc:
+    if environment.files.root or environment.files.overlay or options.assumptions.glibc:
         return "the audit is of another machine"
     if (environment.platform.system, environment.platform.machine) != (host.system, host.machine):
         return f"this machine cannot run {environment.platform} code"

@@ -106,7 +106,7 @@ def _modules_of(pid: int) -> dict[int, list[str]]:
     import psutil  # type: ignore  # installed on Windows only
 
     found = {}
-    with suppress(psutil.Error):
+    with suppress(psutil.Error, OSError):
         parent = psutil.Process(pid)
         for process in (parent, *parent.children(recursive=True)):
             files = (region.path for region in process.memory_maps())

@@ -39,7 +39,7 @@ class _Audited:
 
 def judge_recording(recording: Recording, options: Options) -> Observation:
     if not recording.traces:
-        raise LibauditError("nothing was recorded: the program is static or set-uid, or has another loader")
+        raise LibauditError("nothing was recorded: the program is static, protected or too brief")
     with ExitStack() as stack:
         return _Judge(recording, options, stack).observation()
 

@@ -31,7 +31,8 @@ def observation_keys(observation: Observation) -> dict[str, Any]:
 
 
 def render_observation(observation: Observation, report: Report, screen: Screen, notes: bool) -> str:
-    page = Page(screen, report.target)
+    page = Page(screen)
+    short = Page(screen, report.target).path  # as in the report above, without a second legend
     killer = _signal_name(observation.status)
     ending = f"was ended by {killer}" if killer else f"exited with status {observation.status}"
     audited = sum(process.count for process in observation.processes if process.audited)
@@ -46,8 +47,8 @@ def render_observation(observation: Observation, report: Report, screen: Screen,
     page.line(f"{counted(len(differences), 'difference')} from what a scan of these imports predicts")
     shown = differences if notes else differences[:_MOST_ROWS]
     for difference in shown:
-        page.line((f"  {_LABELS[difference.kind]:12}", "dim"), page.path(difference.path))
-        page.line(" " * 14, (f"└─ {' '.join(map(page.path, difference.detail.split(' ')))}", "dim"))
+        page.line((f"  {_LABELS[difference.kind]:12}", "dim"), short(difference.path))
+        page.line(" " * 14, (f"└─ {' '.join(map(short, difference.detail.split(' ')))}", "dim"))
     if len(shown) < len(differences):
         page.line((f"  and {len(differences) - len(shown):,} more, shown by --notes", "dim"))
     return f"{render_report(report, screen, notes)}\n{page.render()}"

@@ -33,7 +33,7 @@ def triage_keys(triage: Triage) -> dict[str, Any]:
     }
 
 
-def render_triage(triage: Triage, report: Report, screen: Screen) -> str:
+def render_triage(triage: Triage, report: Report, screen: Screen, notes: bool) -> str:
     page = Page(screen, report.target)
 
     def add_quote(quote: Quote) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import IO
 
-from libaudit.triage.libraries import SUFFIXES, Runtime, Sighting, sightings
+from libaudit.triage.libraries import STEMS, Runtime, Sighting, sightings
 from libaudit.triage.reading import Block, Quote, blocks
 from libaudit.triage.signs import signs
 
@@ -68,7 +68,7 @@ class Facts:
             self.repeats[sign.name] = max(self.repeats[sign.name], len(matches))
             for match in sorted(matches, key=re.Match.start):
                 self._add_hit(sign.name, match, block)
-        if any(map(holds, SUFFIXES)) and len(self.seen) < _MOST_SIGHTINGS:
+        if any(map(holds, STEMS)) and len(self.seen) < _MOST_SIGHTINGS:
             self.seen += sightings(block, self._known)
         for match in _LISTED.finditer(block.text) if any(map(holds, _LISTED_WORDS)) else ():
             runtime = Runtime("package", match["name"], match["version"])
@@ -87,7 +87,7 @@ class Facts:
 def read_facts(stream: IO[bytes], name: str) -> Facts:
     # Forms that have no word of their own are tried whenever something else draws attention to a block.
     wordings = {form.words for sign in signs().values() for form in sign.forms if form.words}
-    wordings |= {(word,) for word in (*SUFFIXES, *_LISTED_WORDS, "exception")}
+    wordings |= {(word,) for word in (*STEMS, "exception")}
     facts = Facts()
 
     def matters(text: str) -> bool:

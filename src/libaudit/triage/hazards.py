@@ -74,7 +74,7 @@ def _openmp(facts: Facts) -> Iterator[Clue]:
     aborting = [copy for copy in loaded if copy.runtime.name != "GNU OpenMP"]
     # Wheels bring several libgomp as a matter of course, so GNU's counts only when the crash is in OpenMP.
     if not are_links and (len(aborting) > 1 or (len(loaded) > 1 and aborting and inside)):
-        names = listed(f"{copy.runtime.name} ({copy.name})" for copy in loaded)
+        names = ", ".join(copy.name for copy in loaded)
         message = f"{len(loaded)} OpenMP runtimes were loaded in the process that failed: {names}"
         yield _clue(facts, "openmp-duplicate", message, loaded, "in-kmp", "silencer")
     elif facts.of("silencer"):
@@ -138,8 +138,8 @@ def _cxx(facts: Facts) -> Iterator[Clue]:
     if len(loaded) > 1:
         message = f"{len(loaded)} copies of libstdc++ were loaded in the process that failed"
         yield _clue(facts, "cxx-runtime-duplicate", message, loaded, "in-locale")
-    elif facts.of("in-locale") and facts.of("heap-abort", "bad-cast", "crash"):
-        message = "the crash is in the C++ locale code, which is where a second, static libstdc++ strikes"
+    elif facts.of("in-locale"):
+        message = "the failure is in libstdc++'s shared state, which is where a second, static copy strikes"
         yield _clue(facts, "cxx-runtime-duplicate", message, loaded, "in-locale")
 
 

@@ -13,7 +13,12 @@ from libaudit.triage.reading import Block, Quote
 Role = Literal["mapped", "frame", "named"]
 """In a list of what one process has loaded, in a backtrace, or merely mentioned."""
 
-SUFFIXES = (".so", ".dll", ".dylib", ".pyd", ".framework")
+STEMS = (
+    "libomp", "libiomp", "libgomp", "vcomp", "libstdc", "libc++", "msvcp", "libmpi", "libopen", "_openmpi",
+    "_mpich", "mpi.dll", "malloc.", "tcmalloc", "core.", "qtcore", "core-", "libcu", "libnv", "libnccl",
+    "64_", "nvcuda", "mkl", "openblas", "libllvm", "libc-",
+)  # fmt: skip
+"""A text without any of these names no runtime's file."""
 _PATH = re.compile(
     r"""(?<![^\s'"`(\[<=,;|:])(?:[A-Za-z]:)?[^\s'"`()\[\]<>=,;|:]{1,500}?"""
     r"(?:\.(?:so(?:\.\d+)*|dll|dylib|pyd)|\.framework/Versions/\w+/Qt\w+)(?![\w/-])",
@@ -25,7 +30,7 @@ _MAPPED_AFTER = re.compile(
     r"""[\s'"]+(?:(?:/|[A-Z]:\\)[^\n.]{0,80} )?$""",
     re.IGNORECASE,
 )
-_FRAME_AFTER = re.compile(r"(?:\) (?:from|at|in)|\w at|module (?:name|path):) $", re.IGNORECASE)
+_FRAME_AFTER = re.compile(r"(?:\)(?: const)?\s+(?:from|at|in)|^\s+from|\w at|module (?:name|path):) $", re.I)
 _FRAME_BEFORE = re.compile(
     r" ?\([\w.@]*\+ ?0?x?[0-9a-f]+\)|\(\) ?\[0x|\[0x|\+0x|!|\s+(?:0x)?[0-9a-f]{9,16}\s"
 )
