@@ -199,6 +199,8 @@ class Dependency:
     """Its needs are shown at another place in the tree."""
     tried: tuple[str, ...] = ()
     """For a missing library, the places that were searched."""
+    runtime: str = ""
+    """Which runtime it is, if any."""
 
 
 @dataclass(frozen=True)

@@ -187,9 +187,9 @@ class Contests:
 
 def _both_ways(parties: Iterable[Party]) -> Iterator[Sequence[Party]]:
     """Together, forwards and backwards. A crowd goes in batches, each with its first member."""
-    first, *rest = list(parties) or [None]
-    for start in range(0, len(rest), _LARGEST_GROUP):
-        group = [party for party in (first, *rest[start : start + _LARGEST_GROUP]) if party]
+    everyone = list(parties)
+    for start in range(1, len(everyone), _LARGEST_GROUP):
+        group = [everyone[0], *everyone[start : start + _LARGEST_GROUP]]
         yield from (group, group[::-1])
 
 

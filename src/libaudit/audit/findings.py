@@ -21,8 +21,13 @@ class _Cause:
 
 def _weight(draft: Draft, run: Run) -> tuple[int, ...]:
     """The clearest case of a cause: the worst, then the fullest for a note and the shortest otherwise."""
-    fullness = len(draft.evidence) if draft.severity is Severity.NOTE else 0
+    fullness = len(draft.evidence) if draft.is_census or draft.severity is Severity.NOTE else 0
     return draft.severity.rank, fullness, -len(draft.imports), -len(run.imported)
+
+
+def _only_repeats(draft: Draft, symptoms: set[str | None]) -> bool:
+    is_absence = draft.severity is Severity.NOTE and draft.rule == "load-missing-library"
+    return is_absence and len(draft.modules) == 1 and draft.symptom in symptoms
 
 
 class Findings:
@@ -40,7 +45,10 @@ class Findings:
                 cause.draft, cause.run = draft, run
 
     def finish(self) -> tuple[Finding, ...]:
-        findings = map(self._finding, self._causes.values())
+        causes = self._causes.values()
+        # One package's optional load may be the very one that another requires.
+        said = {cause.draft.symptom for cause in causes if cause.draft.severity is not Severity.NOTE}
+        findings = (self._finding(c) for c in causes if not _only_repeats(c.draft, said))
         return tuple(sorted(findings, key=lambda f: (-f.severity.rank, f.rule, f.message, f.fingerprint)))
 
     def _finding(self, cause: _Cause) -> Finding:

@@ -102,7 +102,6 @@ def _needs(run: Run, loaded: LoadedObject, shown: set[LoadedObject], depth: int)
             is_first = edge.target in expanded
             inner = _needs(run, edge.target, shown, depth + 1) if is_first else ()
             library = run.environment.library(edge.target.binary.path)
-            needs.append(
-                Dependency(edge.name, library, edge.via, inner, not is_first and bool(edge.target.edges))
-            )
+            repeated, runtime = not is_first and bool(edge.target.edges), runtime_name(edge.target.binary)
+            needs.append(Dependency(edge.name, library, edge.via, inner, repeated, runtime=runtime or ""))
     return tuple(needs)

@@ -86,23 +86,25 @@ def _add_rows(
         page.line((f"  {'' if position else label:14}", "dim"), *spans)
 
 
-def _add_tree(page: Page, needs: Sequence[Dependency], indent: str) -> None:
-    for position, need in enumerate(needs, 1):
-        branch, below = ("└─ ", "   ") if position == len(needs) else ("├─ ", "│  ")
-        if need.library is None:
-            page.line(indent + branch, (need.name, "red" if need.tried else ""), (f"  [{need.via}]", "dim"))
-        elif need.repeated or (not need.needs and need.via == "already loaded" and len(indent) > 2):
-            page.line(indent + branch, (f"{need.name}  [{need.via}; shown elsewhere]", "dim"))
-        else:
-            page.line(
-                indent + branch,
-                (need.name, "bold"),
-                (f"  [{need.via}]  ", "dim"),
-                *page.library(need.library),
-            )
+def _add_tree(
+    page: Page, needs: Sequence[Dependency], indent: str, shown: set[Library] | None = None
+) -> None:
+    """Libraries that have a line elsewhere in the tree share one at the end of their level."""
+    shown = set() if shown is None else shown
+    repeats = [need for need in needs if need.library in shown]
+    firsts = [need for need in needs if need not in repeats]
+    shown.update(need.library for need in firsts if need.library)
+    for position, need in enumerate(firsts, 1):
+        branch, below = ("└─ ", "   ") if position == len(firsts) and not repeats else ("├─ ", "│  ")
+        found = ["  ", *page.library(need.library, need.runtime)] if need.library else []
+        page.line(
+            indent + branch, (need.name, "red" if need.tried else "bold"), (f"  [{need.via}]", "dim"), *found
+        )
         for place in need.tried:
             page.line(indent + below, (f"tried {page.path(place)}", "dim"))
-        _add_tree(page, need.needs, indent + below)
+        _add_tree(page, need.needs, indent + below, shown)
+    if repeats:
+        page.line(indent + "└─ ", (f"again: {', '.join(need.name for need in repeats)}", "dim"))
 
 
 def _add_symbol(page: Page, symbol: SymbolMatch) -> None:

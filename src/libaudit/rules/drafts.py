@@ -46,6 +46,8 @@ class Draft:
     proposals: Sequence[Proposal] = ()
     then_run: str = ""
     """Python statements that bring the failure on, where the imports alone do not."""
+    is_census: bool = False
+    """It lists all that it finds, as every note does, so the fullest draft is the best and not the shortest."""
 
     @property
     def fingerprint(self) -> str:

@@ -102,34 +102,35 @@ def _old_driver(
 def _architectures(run: Run, gpu: int) -> Iterator[Draft]:
     """C15: per package, since one may ship a library for each architecture and pick at run time."""
     tried = (a.outcome.root for a in run.attempts if a.outcome.root and a.request.standing is Standing.PLUGIN)
-    unfit: dict[str, list[tuple[LoadedObject, list[str]]]] = {}
+    unfit: dict[LoadedObject, list[str]] = {}
     served = set()
     for loaded in dict.fromkeys([*run.objects, *tried]):
         codes = gpu_code(loaded.binary, gpu) if run.owner(loaded).kind != "stdlib" else set()
         if any(code.runs_on(gpu) for code in codes):
-            served.add(run.owner(loaded).key)
+            served.add(run.owner(loaded))
         elif codes:
-            unfit.setdefault(run.owner(loaded).key, []).append(
-                (loaded, [str(code) for code in sorted(codes)])
-            )
-    for key, files in unfit.items():
-        first, targets = files[0]
-        owner = run.owner(first)
+            unfit[loaded] = [str(code) for code in sorted(codes)]
+    for in_part in (False, True):
+        files = [loaded for loaded in unfit if (run.owner(loaded) in served) == in_part]
+        if not files:
+            continue
+        packages = list(dict.fromkeys(run.owner(loaded).name for loaded in files))
+        where = listed(map(name_of, files)) if in_part else listed(packages)
         yield Draft(
             "cuda-arch",
-            Severity.NOTE if key in served else Severity.WARNING,
-            f"{owner.name} has no code for sm_{gpu} in {listed(name_of(loaded) for loaded, _ in files)}",
-            (key,),
-            details=[f"built for {listed(targets, 12)}"]
-            + ["other files of the package do have some"] * (key in served),
+            Severity.NOTE if in_part else Severity.WARNING,
+            f"there is no code for sm_{gpu} in {where}",
+            ("some files" if in_part else "whole packages",),
+            details=[f"{name_of(files[0])} is built for {listed(unfit[files[0]], 12)}"]
+            + ["other files of the same package do have some"] * in_part,
             symptom="no kernel image is available for execution on the device",
-            evidence=[shown(run, "no code", loaded, listed(codes)) for loaded, codes in files],
-            imports=run.imports_of([run.reached_by(first)]),
-            modules=[run.environment.short_name(loaded.binary.path) for loaded, _ in files],
+            evidence=[shown(run, "no code", loaded, listed(unfit[loaded])) for loaded in files],
+            imports=run.imports_of([run.reached_by(files[0])]),
+            modules=packages,
             proposals=[
                 Proposal(
-                    f"install a build of {owner.name} for this GPU, "
-                    f"or compile it with -gencode arch=compute_{gpu},code=sm_{gpu}"
+                    f"install builds for this GPU, or compile with -gencode arch=compute_{gpu},code=sm_{gpu}"
                 )
             ],
+            is_census=True,
         )
