@@ -55,8 +55,8 @@ class ElfProcess(Process):
     def open(self, request: str, mode: Mode = Mode.NOW, caller: LoadedObject | None = None) -> Outcome:
         first_new = len(self.objects)
         self._names_at_open, self._names_at_stop = len(self._by_name), None
-        if "/" in request:
-            request = os.path.join(self.machine.working_folder, request)
+        if "/" in request or os.sep in request:  # on a Windows host a path may have no slash
+            request = os.path.join(self.machine.working_folder, request).replace(os.sep, "/")
         found = self._find(request, caller or self._program, opening=True)
         if isinstance(found, Problem):
             return Outcome(None, problems=(found,))
