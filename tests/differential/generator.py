@@ -30,8 +30,8 @@ class Case:
     site: Path
     packages: dict[str, list[Load]] = field(default_factory=dict)
     variables: dict[str, str] = field(default_factory=dict)
-    objects: dict[int, SharedObject] = field(default_factory=dict)
-    """By inode."""
+    objects: dict[tuple[int, int], SharedObject] = field(default_factory=dict)
+    """By device and inode."""
     program_has_rpath: bool = False
 
     @property
@@ -39,11 +39,16 @@ class Case:
         return self.prefix / "cwd"
 
     def object_at(self, path):
-        return self.objects.get(os.stat(path).st_ino)
+        return self.objects.get(_identity(path))
 
 
 def generate(seed, prefix, site, machine="x86_64", libc="glibc"):
     return _Generator(seed, Case(prefix, site), machine, libc).case()
+
+
+def _identity(path):
+    status = os.stat(path)
+    return status.st_dev, status.st_ino
 
 
 def _file_name(family):
@@ -88,7 +93,7 @@ class _Generator:
         return case
 
     def write(self, library, path):
-        self.made.objects[library.write(path).stat().st_ino] = library
+        self.made.objects[_identity(library.write(path))] = library
         return path
 
     def place(self, family, folder):

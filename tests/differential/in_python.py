@@ -10,7 +10,9 @@ from collections import Counter
 from pathlib import Path
 
 from libaudit.audit.simulator import Simulator
-from libaudit.environment.targets import open_target
+from libaudit.binaries.store import BinaryStore
+from libaudit.environment.targets import open_path
+from libaudit.filesystem import FileSystem
 from libaudit.loader.records import Mode
 from libaudit.platforms import Assumptions
 from libaudit.simulation.run import Request
@@ -114,7 +116,7 @@ class PythonOracle:
         return observed
 
     def _simulate(self, case):
-        environment = open_target(str(case.prefix), case.variables)
+        environment = open_path(BinaryStore(FileSystem()), str(case.prefix), case.variables)
         with self._system.shared_with(environment.store):
             simulator = Simulator(environment, case.variables, Assumptions(), one_process=True)
             run = simulator.start()
