@@ -7,6 +7,13 @@ import pytest
 from tests.support.building import Venv, alarms, compile_library
 
 PRELUDE = "import ctypes, glob, os, sys\nfrom pathlib import Path\nHERE = os.path.dirname(__file__)\n"
+ONLY_IF_ABSENT = """
+try:
+    import app.{}
+except ImportError as error:
+    if "No module named" not in str(error):
+        raise
+"""
 SOURCES = {
     "plain": "from . import one",
     "absolute": "import app.one as first, app.sub.inner",
@@ -131,6 +138,8 @@ def test_predicts_what_an_import_maps(app, source):
             True,
         ),
         ("try:\n    from . import broken\nexcept ValueError:\n    pass", True),
+        (ONLY_IF_ABSENT.format("broken"), True),
+        (ONLY_IF_ABSENT.format("absent"), False),
         ("try:\n    from . import broken\nfinally:\n    x = 1", True),
         ("try:\n    from . import broken\nexcept Exception:\n    broken = None", False),
         ("if len(sys.argv) > 5:\n    from . import broken", False),

@@ -59,8 +59,8 @@ class Choose(NamedTuple):
 
 Event = Import | Open | SetMode | SetVariable | AddSearchFolder | ChangeSearch | Choose
 
-Failures = frozenset[tuple[int, str]]
-"""The position of each event that failed, with the name of its exception."""
+Failures = frozenset[tuple[int, str, str | None]]
+"""The position of each event that failed, with the name and the text of its exception."""
 
 
 @dataclass(frozen=True)

@@ -60,7 +60,12 @@ class Planner:
         return "\n".join(names.source.statements) if names else ""
 
     def _make(self, module: Module, failures: Failures) -> Plan:
-        trace = Trace(self._environment, self._variables, dict(failures), self._find_hooked)
+        trace = Trace(
+            self._environment,
+            self._variables,
+            {at: (kind, text) for at, kind, text in failures},
+            self._find_hooked,
+        )
         entry = known.table().modules.get(module.name, known.KnownModule())
         names = raises = None
         try:

@@ -135,7 +135,7 @@ class Statements(Expressions):
                 raise
             self._handling = raised.kind
             if handler.name:
-                self.write(handler.name, UNKNOWN, frame)
+                self.write(handler.name, raised.as_value(), frame)
             return self.run(handler.body, frame)
         else:
             return flow or self.run(node.orelse, frame)

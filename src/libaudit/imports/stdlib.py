@@ -7,6 +7,7 @@ from pathlib import PurePath
 from libaudit.imports import events, stdlib_imports, stdlib_windows
 from libaudit.imports.trace import Trace
 from libaudit.imports.values import (
+    TEXT_ATTRIBUTE,
     UNKNOWN,
     UNSET,
     Instance,
@@ -118,7 +119,7 @@ for _name in ("os.fspath", "os.fsdecode", "os.path.expanduser", "os.path.normcas
     _MODELS[_name] = _on_paths(str)
 for _name in ("Path", "PurePath", "PosixPath", "WindowsPath"):
     _MODELS[f"pathlib.{_name}"] = _on_paths(PurePath)
-for _function in (str, int, bool, len, sorted, any, all):
+for _function in (int, bool, len, sorted, any, all):
     _MODELS[f"builtins.{_function.__name__}"] = _on_data(_function)
 _MODELS["builtins.list"] = _MODELS["builtins.set"] = lambda trace, value=(): items_of(value)
 _MODELS["builtins.tuple"] = lambda trace, value=(): tuple(items_of(value))
@@ -153,6 +154,13 @@ def _configuration(trace: Trace, name: Value) -> Value:
         if name == "userbase" and stdlib_windows.is_target(trace)
         else UNKNOWN
     )
+
+
+@_models("builtins.str")
+def _text_of(trace: Trace, value: Value) -> Value:
+    if isinstance(value, Instance):
+        return value.attributes.get(TEXT_ATTRIBUTE, UNKNOWN)
+    return str(value) if is_known(value) else UNKNOWN
 
 
 @_models("platform.machine")

@@ -43,7 +43,7 @@ _WINDOWS_ONLY = frozenset(["nt", "winreg", "msvcrt", "winsound", "_winapi", "_ov
 class Trace:
     environment: Environment
     variables: Mapping[str, str]
-    failures: Mapping[int, str]
+    failures: Mapping[int, tuple[str, str | None]]
     find_hooked: Callable[[str], Module | None]
     """Finds, by its full name, a module that a known import hook supplies."""
     events: list[Event] = field(default_factory=list)
@@ -61,9 +61,9 @@ class Trace:
         if self.muted:
             return
         self.events.append(event)
-        if kind := self.failures.get(len(self.events) - 1):
+        if failure := self.failures.get(len(self.events) - 1):
             self.has_failed = True
-            raise Raised(kind)
+            raise Raised(*failure)
 
     def import_module(self, module: Module) -> None:
         if module in self._imported:
@@ -85,7 +85,10 @@ class Trace:
                 exists = not module.folders if module else self.is_built_in(part)
                 # Unguarded, it is likelier to come from an import hook than to be missing.
                 if self.guards and not exists:
-                    raise Raised("ModuleNotFoundError")
+                    raise Raised(
+                        "ModuleNotFoundError",
+                        f"No module named '{f'{module.name}.' if module else ''}{part}'",
+                    )
                 return None
             self.import_module(found)
             module = found

@@ -8,6 +8,7 @@ from typing import Any, Final, Protocol
 from libaudit.environment.modules import Module
 
 Value = Any
+TEXT_ATTRIBUTE = "__str__"
 MAX_ITEMS = 4096
 """Longer strings and lists become UNKNOWN, so that no source can make an evaluation grow without end."""
 
@@ -22,10 +23,17 @@ UNSET: Final = _Unknown()
 
 
 class Raised(Exception):
-    """An exception in the evaluated code. `kind` is its class name."""
+    """An exception in the evaluated code, by its class name, with its text where that is known."""
 
-    def __init__(self, kind: str) -> None:
+    def __init__(self, kind: str, message: str | None = None) -> None:
         self.kind = kind
+        self.message = message
+
+    def as_value(self) -> Value:
+        """What `except ... as error` binds. Handlers often choose by the text."""
+        if self.message is None:
+            return UNKNOWN
+        return Instance(None, {"args": (self.message,), "msg": self.message, TEXT_ATTRIBUTE: self.message})
 
 
 class Names(Protocol):

@@ -47,7 +47,7 @@ class Draft:
     then_run: str = ""
     """Python statements that bring the failure on, where the imports alone do not."""
     is_census: bool = False
-    """It lists all that it finds, as every note does, so the fullest draft is the best and not the shortest."""
+    """It lists all that it finds, as notes do, so the fullest draft is the best, not the shortest."""
 
     @property
     def fingerprint(self) -> str:

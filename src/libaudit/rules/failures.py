@@ -91,7 +91,8 @@ class Failure:
     def severity(self, when_optional: Severity = Severity.WARNING) -> Severity:
         if not self.breaks_import:
             return when_optional
-        culprit_is_certain = self.culprit is None or self.culprit.is_certain or self.better is None
+        winner = self.problem.provider or self.rival
+        culprit_is_certain = not (self.culprit and self.better and winner) or self.run.surely_adds(winner)
         return Severity.ERROR if self.problem.certain and culprit_is_certain else Severity.WARNING
 
     @property

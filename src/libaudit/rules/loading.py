@@ -89,6 +89,8 @@ def _searched(failure: Failure) -> str:
         where = listed((remedies.on_target(failure.run, folder) for folder in folders), 6)
         return f"looked for {failure.problem.name} in {where or 'no folder: it has no LC_RPATH'}"
     places = [re.sub(" of .*", "", candidate.via).replace("folder", "folders") for candidate in candidates]
+    if environment.platform.libc == "glibc" and "default folders" in places:
+        places.insert(places.index("default folders"), "ld.so.cache")
     return f"looked in {listed(places, 6)}" if places and places != ["path"] else "there is no such file"
 
 

@@ -146,7 +146,7 @@ def _mkl_service_exits(run: Run) -> Iterator[Draft]:
         yield Draft(
             "openmp-settings",
             Severity.ERROR
-            if all(cause.sure for cause in causes) and abort.attempt.is_certain
+            if run.surely_adds(abort.because_of) and abort.attempt.is_certain
             else Severity.WARNING,
             f"{doing(run, imports)} exits: MKL_THREADING_LAYER=INTEL does not go with "
             f"{owner_name(run, abort.because_of)} {name_of(abort.because_of)}",

@@ -37,6 +37,12 @@ class _Failed:
     exception: str
     cause: Attempt
 
+    @property
+    def text(self) -> str | None:
+        """The loader's words, unless some module has raised an error of its own in their place."""
+        is_the_loaders = self.exception in ("ImportError", "ModuleNotFoundError", "OSError")
+        return self.cause.outcome.problems[0].message if is_the_loaders else None
+
 
 @dataclass
 class _Importing:
@@ -148,7 +154,7 @@ class Importer:
         while stack:
             frame = stack[-1]
             if failed:
-                frame.failures |= {(frame.position - 1, failed.exception)}
+                frame.failures |= {(frame.position - 1, failed.exception, failed.text)}
                 frame.plan, frame.cause = self.planner.plan(frame.module, frame.failures), failed.cause
                 failed = None
             if frame.position >= len(frame.plan.events):
@@ -177,7 +183,7 @@ class Importer:
         if not isinstance(waiting, Import) or not waiting.in_try:
             return False
         return not self.planner.plan(
-            frame.module, frame.failures | {(frame.position - 1, "ImportError")}
+            frame.module, frame.failures | {(frame.position - 1, "ImportError", None)}
         ).raises
 
     def _plan(self, run: Run, module: Module) -> Plan:

@@ -121,8 +121,10 @@ class Run:
         """The first load that certainly needs it, or else the first that may."""
         return self._reached_by.get(loaded) or self.added_by(loaded)
 
-    def has_reached(self, loaded: LoadedObject) -> bool:
-        return loaded in self._reached_by
+    def surely_adds(self, loaded: LoadedObject) -> bool:
+        """Whether the import that added it would do so even if every unsure load were left out."""
+        added, reached = self.added_by(loaded), self.reached_by(loaded)
+        return added.is_certain or (reached.is_certain and reached.request == added.request)
 
     def owner(self, of: LoadedObject | Binary) -> Distribution:
         return self.environment.owner((of.binary if isinstance(of, LoadedObject) else of).path)
