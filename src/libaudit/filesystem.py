@@ -105,7 +105,7 @@ class FileSystem:
             return self._real[path]
         folder, name = os.path.split(path)
         if folder == path or path == self.root:
-            return path
+            return path.replace("/", os.sep)
         real = self._resolve(folder, links)
         if real is not None and name in ("", ".", "..") and not self.is_folder(real):
             real = None

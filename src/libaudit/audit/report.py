@@ -73,7 +73,7 @@ def _requirements(environment: Environment) -> Iterator[Requirement]:
 
 def _limits(simulator: Simulator, environment: Environment, runs: Sequence[Run]) -> Iterator[str]:
     yield from environment.limits
-    if not environment.has_system:
+    if not runs[0].process.sees_system:
         yield (
             f"the system libraries of a {environment.platform} machine cannot be seen from here, "
             "so they are assumed"

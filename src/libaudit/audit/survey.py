@@ -40,12 +40,18 @@ def survey(
             profiles.append(sketch)
         else:
             profiles += _exact(simulator, distribution)
-    # Any other package may import a module that is broken, and then fail with it.
-    if any(map(_has_broken_module, profiles)):
-        return [
-            exact for p in profiles for exact in (_exact(simulator, p.distribution) if p.is_sketch else [p])
-        ]
-    return profiles
+    # Whoever builds on a package with a broken module may import that module, and fail with it.
+    broken = {profile.distribution for profile in profiles if _has_broken_module(profile)}
+    names, in_stdlib = {owner.key for owner in broken}, any(owner.kind == "stdlib" for owner in broken)
+
+    def is_exposed(profile: Profile) -> bool:
+        return profile.is_sketch and (
+            in_stdlib or not names.isdisjoint(profile.distribution.required_names())
+        )
+
+    return [
+        new for old in profiles for new in (_exact(simulator, old.distribution) if is_exposed(old) else [old])
+    ]
 
 
 def is_alarming(run: Run, drafts: Sequence[Draft]) -> bool:

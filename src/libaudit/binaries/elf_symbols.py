@@ -3,8 +3,9 @@
 import sys
 from array import array
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 
 from libaudit.binaries.elf_image import DT_STRSZ, DT_STRTAB, ElfImage
 from libaudit.binaries.elf_versions import INDEX_MASK
@@ -18,11 +19,23 @@ STT_TLS, STT_GNU_IFUNC, SHN_ABS, STV_PROTECTED = 6, 10, 0xFFF1, 3
 HIDDEN_VERSION = 0x8000
 MAX_NAME_GROWTH = 64
 
-# G37, by the byte that holds a symbol's binding and type.
-_EXPORTABLE = [
-    info >> 4 in (STB_GLOBAL, STB_WEAK, STB_GNU_UNIQUE) and info & 15 in (0, 1, 2, 5, STT_TLS, STT_GNU_IFUNC)
-    for info in range(256)
-]
+
+def _selector(wanted: Callable[[int], bool]) -> bytes:
+    """For `bytes.translate`, which turns a whole column into ones and zeros at once."""
+    return bytes(map(wanted, range(256)))
+
+
+# G37. The upper half of a symbol's info byte is its binding, and the lower half its type.
+_EXPORTABLE = _selector(
+    lambda info: (
+        info >> 4 in (STB_GLOBAL, STB_WEAK, STB_GNU_UNIQUE)
+        and info & 15 in (0, 1, 2, 5, STT_TLS, STT_GNU_IFUNC)
+    )
+)
+_VISIBLE = _selector(lambda other: other & 3 in (0, STV_PROTECTED))
+_VAGUE = _selector(lambda info: info >> 4 in (STB_WEAK, STB_GNU_UNIQUE))
+_UNIQUE = _selector(lambda info: info >> 4 == STB_GNU_UNIQUE)
+_INDIRECT = _selector(lambda info: info & 15 == STT_GNU_IFUNC)
 # G50 and G55: the initial-exec and the TLSDESC relocation of each machine.
 _TLS_RELOCATIONS = {
     "x86_64": (18, 36),
@@ -71,27 +84,19 @@ def read_symbols(image: ElfImage, version_names: Mapping[int, str]) -> ElfSymbol
     table = _Table(image, max(_hashed_count(image), max(relocated, default=0) + 1))
     names, info, other, section, versym = table.names, table.info, table.other, table.section, table.versym
 
-    exported = [
-        index
-        for index, (kind, visibility, place, value) in enumerate(
-            zip(info, other, section, table.value, strict=True)
-        )
-        if place
-        and _EXPORTABLE[kind]
-        and visibility & 3 in (0, STV_PROTECTED)
-        and (value or place == SHN_ABS or kind & 15 == STT_TLS)
-    ]
-    defined = table.names_at(exported)
+    exported = table.exported()
+    defined = frozenset(compress(names, exported))
     looked_up = [index for index in relocated if info[index] >> 4 and not other[index] & 3]
-    vague = [index for index in exported if info[index] >> 4 != STB_GLOBAL]
-    old = (
-        [index for index in exported if versym[index] & HIDDEN_VERSION]
-        if max(versym, default=0) > INDEX_MASK
-        else []
-    )
+
+    def exported_with(kinds: bytes) -> frozenset[str]:
+        wanted = info.translate(kinds)
+        return frozenset(compress(names, _both(exported, wanted))) if 1 in wanted else frozenset()
+
+    positions = list(compress(range(len(names)), exported))
+    old = [i for i in positions if versym[i] & HIDDEN_VERSION] if max(versym, default=0) > INDEX_MASK else []
     hidden = table.names_at(old)
     if hidden:
-        hidden -= table.names_at([index for index in exported if not versym[index] & HIDDEN_VERSION])
+        hidden -= table.names_at([index for index in positions if not versym[index] & HIDDEN_VERSION])
     unreachable = hidden - table.names_at([index for index in old if versym[index] & INDEX_MASK <= 2])
 
     def tls_names(relocation: int) -> tuple[str, ...]:
@@ -104,12 +109,12 @@ def read_symbols(image: ElfImage, version_names: Mapping[int, str]) -> ElfSymbol
     return ElfSymbols(
         defined=defined,
         undefined=table.names_at([index for index in looked_up if not section[index]]),
-        vague=table.names_at(vague),
-        definitions=table.by_version(exported, version_names, defined),
+        vague=exported_with(_VAGUE),
+        definitions=table.by_version(positions, version_names, defined),
         default=defined - unreachable if unreachable else defined,
         hidden=hidden,
-        unique=table.names_at([index for index in vague if info[index] >> 4 == STB_GNU_UNIQUE]),
-        indirect=table.names_at([index for index in exported if info[index] & 15 == STT_GNU_IFUNC]),
+        unique=exported_with(_UNIQUE),
+        indirect=exported_with(_INDIRECT),
         references=table.by_version(looked_up, version_names),
         reference_order=tuple(map(names.__getitem__, looked_up)),
         weak_references=table.names_at([index for index in looked_up if info[index] >> 4 == STB_WEAK]),
@@ -125,6 +130,10 @@ def read_symbols(image: ElfImage, version_names: Mapping[int, str]) -> ElfSymbol
 def address_of(image: ElfImage, name: str) -> int:
     table = _Table(image, _hashed_count(image))
     return table.value[table.names.index(name)] if name in table.names else -1
+
+
+def _both(one: bytes, other: bytes) -> bytes:
+    return (int.from_bytes(one) & int.from_bytes(other)).to_bytes(len(one))
 
 
 def _numbers(image: ElfImage, code: str, data: bytes) -> "array[int]":
@@ -151,6 +160,17 @@ class _Table:
         self.versym: Sequence[int] = ()
         if DT_VERSYM in image.tags:
             self.versym = _numbers(image, "H", image.at(image.tags[DT_VERSYM], count * 2, "version table"))
+
+    def exported(self) -> bytes:
+        """A one for each symbol that is a definition (G37)."""
+        placed = bytes(map(bool, self.section))
+        mask = bytearray(
+            _both(_both(placed, self.info.translate(_EXPORTABLE)), self.other.translate(_VISIBLE))
+        )
+        if 0 in compress(self.value, mask):
+            for index in [index for index in compress(range(len(mask)), mask) if not self.value[index]]:
+                mask[index] = self.section[index] == SHN_ABS or self.info[index] & 15 == STT_TLS
+        return bytes(mask)
 
     def names_at(self, indexes: list[int]) -> frozenset[str]:
         return frozenset(map(self.names.__getitem__, indexes))

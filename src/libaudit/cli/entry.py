@@ -16,12 +16,15 @@ INTERRUPTED = 130
 def main() -> None:
     # Unwinding removes half-written reports and scratch folders, which dying on the spot would not.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    gc.disable()  # nearly all that a command builds lives until it ends
     try:
         _run()
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
     except Exception as error:
         _fail(error)
+    finally:
+        gc.freeze()  # spares the collection at exit
 
 
 def _run() -> None:

@@ -33,15 +33,6 @@ def default_target(variables: Mapping[str, str]) -> str:
     raise TargetError("no target given, and no $VIRTUAL_ENV, $CONDA_PREFIX, ./.venv or python on PATH")
 
 
-def open_target(target: str, variables: Mapping[str, str], root: str | None = None) -> Environment:
-    path = os.path.abspath(target)
-    outside = root is not None and not is_within(os.path.realpath(path), os.path.realpath(root))
-    files = FileSystem(root, kept=[path] if outside else [])
-    if not target:
-        raise TargetError("'' does not exist")
-    return open_path(BinaryStore(files), path, variables)
-
-
 def open_path(store: BinaryStore, path: str, variables: Mapping[str, str]) -> Environment:
     """`path` is absolute."""
     files = store.files

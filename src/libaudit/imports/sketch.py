@@ -8,11 +8,14 @@ from collections.abc import Iterator
 
 from libaudit.environment.model import Environment
 from libaudit.environment.modules import Module
+from libaudit.filesystem import decode_text
 from libaudit.imports import known
 from libaudit.imports.events import Failures, Import, Open, Plan, SetMode
 from libaudit.imports.planner import NO_FAILURES, Planner
+from libaudit.imports.source import Source
 
 _MARKS = (b"DLL(", b"dlopen", b"LoadLibrary(", b"load_library(")
+_HEAD = 2**13
 _NOT_IMPORTED = ("test", "tests", "testing", "__pycache__")
 
 
@@ -49,7 +52,14 @@ class Sketcher(Planner):
         if top not in self._openers:
             names = (name for name in known.table().modules if f"{name}.".startswith(f"{top.name}."))
             listed = (module for module in map(self.find, names) if module and module.kind == "source")
-            candidates = dict.fromkeys([*filter(self._mentions_loading, self._near_top(top, 2)), *listed])
+            sources = {
+                module: text for module in self._near_top(top, 2) if (text := self._if_loading(module))
+            }
+            direct = (module for module, text in sources.items() if Source(text).opens_at_top_level())
+            # The package itself may call a loader that lives in one of the others.
+            candidates = dict.fromkeys(
+                [*([top] if sources and top.kind == "source" else []), *direct, *listed]
+            )
             self._openers[top] = [
                 module
                 for module in candidates
@@ -67,6 +77,9 @@ class Sketcher(Planner):
                     child = self._environment.finder.child(module, name)
                     yield from self._near_top(child, depth - 1) if child else ()
 
-    def _mentions_loading(self, module: Module) -> bool:
+    def _if_loading(self, module: Module) -> str | None:
+        """Its text, if that mentions opening a library. A long module that does imports ctypes early."""
         source = self._environment.files.read_bytes(module.path) or b""
-        return any(mark in source for mark in _MARKS)
+        if len(source) > _HEAD and not module.folders and source.find(b"ctypes", 0, _HEAD) < 0:
+            return None
+        return decode_text(source) if any(mark in source for mark in _MARKS) else None

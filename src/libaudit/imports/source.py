@@ -55,9 +55,13 @@ class Source:
         text = self.statements[index]
         if text.startswith(DEFINITION_STARTS):
             return False
-        if self.opens_by_hand and (_opens(text) or not self.openers.isdisjoint(_CALL.findall(text))):
-            return True
-        return _MATTERS.search(text) is not None
+        return self._may_open(text) or _MATTERS.search(text) is not None
+
+    def opens_at_top_level(self) -> bool:
+        return any(self._may_open(text) for _, text in self._others)
+
+    def _may_open(self, text: str) -> bool:
+        return self.opens_by_hand and (_opens(text) or not self.openers.isdisjoint(_CALL.findall(text)))
 
     def bare_call(self, index: int) -> tuple[str, str | None] | None:
         """The one or two names before the bracket, when the statement is a call and nothing else."""

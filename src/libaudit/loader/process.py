@@ -28,6 +28,11 @@ class Process(ABC):
     def candidates(self, name: str, requester: LoadedObject | None) -> Iterator[Candidate]:
         """Every place that a search for the name would try, in order, were nothing loaded."""
 
+    @property
+    def sees_system(self) -> bool:
+        """Whether the machine's own libraries are searched, and not merely assumed."""
+        return self.machine.has_system
+
     def add_search_folder(self, folder: str) -> None:  # noqa: B027
         """`os.add_dll_directory`, which only Windows has."""
 
