@@ -27,3 +27,8 @@ OF_GLIBC = {"outcome: missing version", "binding: hidden version", "binding: uni
 def test_random_environments_load_as_simulated(tmp_path, oracle, count, features):
     met = sum(map(oracle(tmp_path).check, range(count)), Counter())
     assert features <= set(met)
+
+
+@pytest.mark.parametrize("seed", [10396, 11320], ids=["a folder at start-up", "wrong machine, then class"])
+def test_rare_environments_load_as_simulated(tmp_path, seed):
+    assert {"outcome: bad file", "outcome: wrong class"} & set(PythonOracle(tmp_path).check(seed))

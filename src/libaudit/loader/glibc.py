@@ -116,7 +116,7 @@ class GlibcProcess(ElfProcess):
             return Edge(name, loaded, ALREADY_LOADED)
         parent = None if opening else requester  # G10
         store = self.machine.store
-        foreign: ElfBinary | None = None
+        foreign: list[ElfBinary] = []
         denied: Problem | None = None
         for path_list in self._search.path_lists(name, requester, self._program):
             for candidate in path_list:
@@ -127,13 +127,14 @@ class GlibcProcess(ElfProcess):
                 elif (
                     isinstance(binary, ElfBinary) and binary.platform.machine != self.machine.platform.machine
                 ):
-                    foreign = foreign or binary  # G22
+                    foreign.append(binary)  # G22
                 elif isinstance(binary, ElfBinary):
                     return self._accept(binary, name, candidate, parent)
                 else:
                     store.get(candidate.path)
                     if store.files.is_folder(candidate.path):
-                        binary = BadBinary("cannot read file data: Is a directory", refused=True)
+                        reason = "Error 21" if self._is_starting else "Is a directory"
+                        binary = BadBinary(f"cannot read file data: {reason}", refused=True)
                     problem = _bad_file(name, candidate.path, binary, parent)
                     if "permission denied" not in str(binary):
                         return problem  # G23
@@ -169,8 +170,10 @@ class GlibcProcess(ElfProcess):
         for name in filter(None, (loaded.opened_as, loaded.binary.soname)):  # G2
             self._by_name.setdefault(name, loaded)
 
-    def _foreign(self, name: str, binary: ElfBinary, parent: LoadedObject | None) -> Problem:
+    def _foreign(self, name: str, found: list[ElfBinary], parent: LoadedObject | None) -> Problem:
         reference = self._program or next(iter(self.objects), None)
+        # glibc speaks of a wrong class if it met one anywhere, and never of a wrong machine.
+        binary = next((b for b in found if reference and b.wide != elf_of(reference).wide), found[0])
         if reference and binary.wide != elf_of(reference).wide:
             message = f"{name}: wrong ELF class: ELFCLASS{64 if binary.wide else 32}"
         else:
