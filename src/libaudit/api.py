@@ -86,6 +86,7 @@ def explain_with(what: str, target: Targets, options: Options, policy: Policy) -
 
     if not what.strip():
         raise UsageError("say what to explain: a library, module, distribution, symbol or rule")
+    options = replace(options, with_inventory=False)
     with opened(_paths(target), options) as simulator:
         explanation = presented(simulator, Explainer(what.strip(), simulator, options).explain())
         return replace(explanation, report=policy.apply(explanation.report, is_whole=False))

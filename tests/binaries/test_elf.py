@@ -66,8 +66,8 @@ def test_a_file_without_sections_reads_the_same(tmp_path):
     data = whole.read_bytes()
     bare = tmp_path / "libbare.so"
     bare.write_bytes(data[:40] + bytes(8) + data[48:60] + bytes(4) + data[64:])
-    assert (read(bare).symbols, read(bare).runpath, read(bare).sections) == (
-        read(whole).symbols,
+    assert (read(bare).symbols.references, read(bare).runpath, read(bare).sections) == (
+        read(whole).symbols.references,
         "$ORIGIN",
         {},
     )

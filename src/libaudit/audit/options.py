@@ -20,6 +20,8 @@ class Options:
     root: str | None = None
     assumptions: Assumptions = field(default_factory=Assumptions)
     progress: Progress = lambda step: None
+    with_inventory: bool = True
+    """Listing every library costs a read of each, which an output that shows no list can spare."""
 
     def variables(self) -> dict[str, str]:
         """For a target on this host. A root or an image inherits none of them."""

@@ -40,7 +40,12 @@ def audit_process(simulator: Simulator, options: Options, requests: Sequence[Req
     run = simulator.run(requests)
     findings = Findings(simulator, options.overrides)
     findings.add(run, [*judge(run), *installs.check_environment(run, whole=False)])
-    return Audit(build_report(simulator, findings.finish(), [run], tuple(run.mapped_at_import())), [run])
+    return Audit(
+        build_report(
+            simulator, findings.finish(), [run], tuple(run.mapped_at_import()), options.with_inventory
+        ),
+        [run],
+    )
 
 
 def audit_distributions(
@@ -58,7 +63,7 @@ def audit_distributions(
         findings.add(run, drafts)
     options.progress("checking remedies")
     runs = [bare, *(profile.run for profile in profiles)]
-    return Audit(build_report(simulator, findings.finish(), runs, None), runs)
+    return Audit(build_report(simulator, findings.finish(), runs, None, options.with_inventory), runs)
 
 
 def _for_library(simulator: Simulator) -> list[Request]:

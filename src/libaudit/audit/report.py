@@ -14,7 +14,11 @@ from libaudit.wording import canonical_name, counted, dotted, listed
 
 
 def build_report(
-    simulator: Simulator, found: tuple[Finding, ...], runs: Sequence[Run], loaded: tuple[str, ...] | None
+    simulator: Simulator,
+    found: tuple[Finding, ...],
+    runs: Sequence[Run],
+    loaded: tuple[str, ...] | None,
+    with_inventory: bool = True,
 ) -> Report:
     environment = simulator.environment
     binaries = {o.binary for run in runs for attempt in run.attempts for o in attempt.outcome.added}
@@ -35,7 +39,7 @@ def build_report(
         package_count=len({owner for b in binaries if (owner := environment.owner(b.path)).kind != "system"}),
         limits=tuple(_limits(simulator, environment, runs)),
         loaded=loaded,
-        inventory=inventory_of(environment, runs),
+        inventory=inventory_of(environment, runs) if with_inventory else (),
         requirements=tuple(_requirements(environment)),
     )
 

@@ -12,12 +12,12 @@ from libaudit.environment.inventory import NativeFile
 from libaudit.environment.modules import Module
 from libaudit.imports import known
 from libaudit.imports.sketch import Sketcher
-from libaudit.loader.records import ALREADY_LOADED
+from libaudit.loader.records import ALREADY_LOADED, Fault
 from libaudit.results import Severity
 from libaudit.rules.drafts import Draft
 from libaudit.rules.engine import judge
 from libaudit.runtimes import cxx, mpi, openmp
-from libaudit.simulation.run import Request, Run, Standing
+from libaudit.simulation.run import Attempt, Request, Run, Standing
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +46,7 @@ def survey(
 
     def is_exposed(profile: Profile) -> bool:
         return profile.is_sketch and (
-            in_stdlib or not names.isdisjoint(profile.distribution.required_names())
+            in_stdlib or not names.isdisjoint(profile.distribution.required_names(extras=False))
         )
 
     return [
@@ -84,10 +84,21 @@ def _sketch(sketcher: Simulator, distribution: Distribution) -> Profile | None:
         for o in a.outcome.added
     ):
         return None
-    if is_alarming(run, ()) or _depends_on_order(run):
+    failed = (attempt for attempt in run.attempts if attempt.outcome.problems)
+    if not all(_is_left_alone(sketcher.planner, attempt) for attempt in failed) or _depends_on_order(run):
         return None
     drafts = judge(run)
-    return None if is_alarming(run, drafts) else Profile(distribution, run, drafts, is_sketch=True)
+    is_quiet = all(draft.severity is Severity.NOTE for draft in drafts)
+    return Profile(distribution, run, drafts, is_sketch=True) if is_quiet else None
+
+
+def _is_left_alone(sketcher: Sketcher, failed: Attempt) -> bool:
+    """An extension that merely lacks a library, and that no import of its package can reach."""
+    module = failed.importers[-1] if failed.importers else None
+    if module is None or module.kind != "extension" or module.parent is None:
+        return False
+    only_absent = all(problem.fault is Fault.MISSING_LIBRARY for problem in failed.outcome.problems)
+    return only_absent and not sketcher.may_import(module.lineage[0], module)
 
 
 def _depends_on_order(run: Run) -> bool:

@@ -7,7 +7,7 @@ import re
 from libaudit.binaries.records import BadBinary, Binary
 from libaudit.binaries.view import viewing
 
-_BLOCK = 2**14
+_BLOCK = 2**12
 _BLOCKS = 8
 
 

@@ -19,7 +19,8 @@ from libaudit.binaries.elf_image import (
     Segment,
 )
 from libaudit.binaries.elf_sections import read_sections
-from libaudit.binaries.elf_symbols import DT_VERSYM, ElfSymbols, address_of, read_symbols
+from libaudit.binaries.elf_symbols import ElfSymbols
+from libaudit.binaries.elf_tables import DT_VERSYM, SymbolTable
 from libaudit.binaries.elf_versions import VersionNeed
 from libaudit.binaries.records import BadBinary, Binary, Link, Need
 from libaudit.binaries.view import FileView, viewing
@@ -29,6 +30,7 @@ DT_SONAME, DT_RPATH, DT_SYMBOLIC, DT_BIND_NOW, DT_RUNPATH, DT_FLAGS = 14, 15, 16
 DT_FLAGS_1 = 0x6FFFFFFB
 DF_SYMBOLIC, DF_BIND_NOW = 0x2, 0x8
 DF_1_NOW, DF_1_NOOPEN, DF_1_NODEFLIB, DF_1_PIE = 0x1, 0x40, 0x800, 0x8000000
+_LARGE_SEGMENT = 2**24
 _LINKS = {1: Link.NORMAL, 0x7FFFFFFD: Link.AUXILIARY, 0x7FFFFFFF: Link.FILTER}
 
 
@@ -55,12 +57,13 @@ class ElfBinary(Binary):
 
     @cached_property
     def symbols(self) -> ElfSymbols:
+        table = None
         try:
             with viewing(self.path) as view:
-                return read_symbols(ElfImage(view), self.version_names)
+                table = SymbolTable(ElfImage(view))
         except BadBinary as damage:
             self.on_damage(self.path, str(damage))
-            return ElfSymbols()
+        return ElfSymbols(table, self.version_names, self.platform.machine)
 
     @cached_property
     def sections(self) -> Mapping[str, tuple[int, int]]:
@@ -91,7 +94,7 @@ class ElfBinary(Binary):
         try:
             with viewing(self.path) as view:
                 image = ElfImage(view)
-                data = view.read_some(image.offset_of(address_of(image, symbol), symbol), 256)
+                data = view.read_some(image.offset_of(self.symbols.address_of(symbol), symbol), 256)
         except BadBinary:
             return None
         text = data.partition(b"\0")[0].decode("latin-1")
@@ -101,10 +104,16 @@ class ElfBinary(Binary):
         if self.packed:
             return []
         loads = [segment for segment in self.segments if segment.kind == PT_LOAD]
-        if self.size > 2**23 and ".rodata" in self.sections:
+        # Code that starts with the file's header shares its segment with the constants.
+        constants = [
+            load for load in loads if not load.flags & PF_W and not (load.flags & PF_X and load.offset)
+        ]
+        if not any(load.offset == 0 for load in constants):
+            constants = [load for load in loads if not load.flags & PF_W]
+        if sum(load.file_size for load in constants) > _LARGE_SEGMENT and ".rodata" in self.sections:
             return [self.sections[name] for name in (".rodata", ".data") if name in self.sections]
-        constants_first = sorted(loads, key=lambda load: load.flags & (PF_W | PF_X))
-        return [(load.offset, load.file_size) for load in constants_first]
+        writable = [load for load in loads if load.flags & PF_W]
+        return [(load.offset, load.file_size) for load in (*constants[::-1], *writable)]
 
 
 def read_elf(path: str, view: FileView, on_damage: Callable[[str, str], None]) -> ElfBinary:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from libaudit.binaries.macho_image import Command, MachOImage
-from libaudit.binaries.records import BadBinary, Symbols
+from libaudit.binaries.records import BadBinary, SymbolSets
 from libaudit.binaries.view import MAX_TABLE_BYTES
 
 SELF, MAIN_EXECUTABLE, FLAT_LOOKUP, WEAK_LOOKUP = 0, -1, -2, -3
@@ -26,7 +26,7 @@ _Import = tuple[int, str, bool]
 
 
 @dataclass(frozen=True)
-class MachOSymbols(Symbols):
+class MachOSymbols(SymbolSets):
     imports: Mapping[int, frozenset[str]] = field(default_factory=dict)
     """By the ordinal that says where each is looked up."""
     weak_imports: frozenset[str] = frozenset()

@@ -13,7 +13,7 @@ import lief
 
 from libaudit.binaries import pe_bounds
 from libaudit.binaries.pe_image import LOAD_CONFIGURATION, MANAGED_CODE, RESOURCES, PeImage, Section
-from libaudit.binaries.records import BadBinary, Binary, Link, Need, Symbols
+from libaudit.binaries.records import BadBinary, Binary, Link, Need, SymbolSets
 from libaudit.binaries.view import FileView
 from libaudit.platforms import Platform
 
@@ -53,8 +53,8 @@ class PeBinary(Binary):
     sections: tuple[Section, ...] = field(repr=False)
 
     @cached_property
-    def symbols(self) -> Symbols:
-        return Symbols(
+    def symbols(self) -> SymbolSets:
+        return SymbolSets(
             self.exports, frozenset[str]().union(*self.imports.values(), *self.delayed_imports.values())
         )
 

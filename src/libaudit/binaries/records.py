@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, Protocol
 
 from libaudit.platforms import Platform
 
@@ -35,14 +35,27 @@ class Need:
     link: Link = Link.NORMAL
 
 
-@dataclass(frozen=True)
-class Symbols:
+class Symbols(Protocol):
     """Names as C spells them, so without Mach-O's leading underscore."""
+
+    @property
+    def defined(self) -> frozenset[str]: ...
+
+    @property
+    def undefined(self) -> frozenset[str]: ...
+
+    @property
+    def vague(self) -> frozenset[str]:
+        """Weak and unique definitions, which many files are expected to share."""
+
+
+@dataclass(frozen=True)
+class SymbolSets:
+    """`Symbols` that were read all at once."""
 
     defined: frozenset[str] = frozenset()
     undefined: frozenset[str] = frozenset()
     vague: frozenset[str] = frozenset()
-    """Weak and unique definitions, which many files are expected to share."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

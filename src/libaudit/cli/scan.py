@@ -2,6 +2,7 @@
 
 import os
 import sys
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -79,6 +80,7 @@ def scan(
         asked = api.options_for(
             gate.policy, imports or (), variables, root, glibc, cuda_driver, cuda_arch, progress
         )
+        asked = replace(asked, with_inventory=output_format in (Format.JSON, Format.HTML))
         report = api.scan_with(targets, asked, gate.policy, confirm_timeout if confirm else None)
     if write_baseline is not None:
         report = _accept_all(report, write_baseline)

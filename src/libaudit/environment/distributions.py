@@ -34,9 +34,10 @@ class Distribution:
     def label(self) -> str:
         return f"{self.name} {self.version}" if self.version else self.name
 
-    def required_names(self) -> list[str]:
-        """What it may need beside it, whatever the markers and extras say."""
-        matches = (re.match(r"\s*([\w.-]+)", requirement) for requirement in self.requirements)
+    def required_names(self, extras: bool = True) -> list[str]:
+        """What it may need beside it, whatever the other markers say."""
+        wanted = (text for text in self.requirements if extras or "extra" not in text.partition(";")[2])
+        matches = (re.match(r"\s*([\w.-]+)", text) for text in wanted)
         return list(dict.fromkeys(canonical_name(match[1]) for match in matches if match))
 
 

@@ -15,6 +15,7 @@ from libaudit.imports.planner import NO_FAILURES, Planner
 from libaudit.imports.source import Source
 
 _MARKS = (b"DLL(", b"dlopen", b"LoadLibrary(", b"load_library(")
+_DEEPEST = 20
 _HEAD = 2**13
 _NOT_IMPORTED = ("test", "tests", "testing", "__pycache__")
 
@@ -66,6 +67,22 @@ class Sketcher(Planner):
                 if any(isinstance(event, Open | SetMode) for event in self._exact.plan(module).events)
             ]
         return self._openers[top]
+
+    def may_import(self, top: Module, extension: Module) -> bool:
+        """Whether a module that names the extension imports it, or one that calls into such a module."""
+        files = self._environment.files
+        texts = {module: files.read_bytes(module.path) or b"" for module in self._near_top(top, _DEEPEST)}
+        name = extension.name.rpartition(".")[2]
+        naming = [module for module, text in texts.items() if name.encode() in text]
+        functions = {
+            f for module in naming for f in Source(decode_text(texts[module])).definitions_with(name)
+        }
+        calling = [
+            module for module, text in texts.items() if any(f"{f}(".encode() in text for f in functions)
+        ]
+        calling = [m for m in calling if Source(decode_text(texts[m])).calls_at_top_level(functions)]
+        events = (event for module in (*naming, *calling) for event in self._exact.plan(module).events)
+        return any(isinstance(event, Import) and event.module is extension for event in events)
 
     def _near_top(self, module: Module, depth: int) -> Iterator[Module]:
         if module.kind == "source":

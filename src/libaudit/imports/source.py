@@ -60,6 +60,12 @@ class Source:
     def opens_at_top_level(self) -> bool:
         return any(self._may_open(text) for _, text in self._others)
 
+    def calls_at_top_level(self, functions: set[str]) -> bool:
+        return any(not functions.isdisjoint(_CALL.findall(text)) for _, text in self._others)
+
+    def definitions_with(self, word: str) -> list[str]:
+        return [name for name, index in self.definitions.items() if word in self.statements[index]]
+
     def _may_open(self, text: str) -> bool:
         return self.opens_by_hand and (_opens(text) or not self.openers.isdisjoint(_CALL.findall(text)))
 

@@ -27,7 +27,7 @@ def look_up(binary: ElfBinary, scope: Sequence[ElfBinary]) -> Lookup:
                 remaining -= found
                 if not remaining:
                     break
-        if strong := remaining - symbols.weak_references:  # G38
+        if strong := remaining and remaining - symbols.weak_references:  # G38
             unresolved[version] = strong
     return Lookup(tuple(bindings), unresolved)
 

@@ -64,6 +64,7 @@ class Importer:
     ) -> None:
         self._environment = environment
         self.planner = planner
+        self._guesses: dict[Module, list[str]] = {}
         self._guess_native_imports = guess_native_imports
 
     def start(self, process: Process) -> Run:
@@ -228,9 +229,10 @@ class Importer:
         module = context.importers[-1]
         owner = self._environment.owner(module.path)
         context.run.unread_openers[owner] = None
-        for path in self._named_libraries(
-            self.planner.source_text(module), self._environment.files_of(owner)
-        ):
+        if module not in self._guesses:
+            source = self.planner.source_text(module)
+            self._guesses[module] = list(self._named_libraries(source, self._environment.files_of(owner)))
+        for path in self._guesses[module]:
             context.probe(path, mode)
 
     def _named_libraries(self, source: str, paths: Iterable[str]) -> Iterable[str]:
