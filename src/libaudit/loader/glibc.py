@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from libaudit.binaries.contents import find_text
 from libaudit.binaries.elf import ElfBinary
@@ -37,6 +37,7 @@ _ANY_INTERPRETER_NEEDS = ("libm.so.6", "libpthread.so.0", "libdl.so.2", "libutil
 class GlibcProcess(ElfProcess):
     def __init__(self, machine: Machine) -> None:
         super().__init__(machine)
+        self._moved: list[tuple[LoadedObject, LoadedObject]] = []
         ld_so = elf_of(self._ld_so) if self._ld_so else None
         installed = numbers_in((ld_so and find_text(ld_so, rb"release version (\d+\.\d+)")) or "")
         self.release = machine.assumptions.glibc or installed or _release_by_versions(ld_so)
@@ -61,7 +62,7 @@ class GlibcProcess(ElfProcess):
                 roots.append(found.target)
         scope, problems = self._load_dependencies(roots)
         self._promote(scope)
-        problems = problems or self.linker.link_at_start(scope, self._by_name)
+        problems = problems or self.linker.link_at_start(scope, self._names())
         return Outcome(self._program, tuple(self.objects), tuple(problems))
 
     def fork(self) -> "GlibcProcess":
@@ -75,7 +76,7 @@ class GlibcProcess(ElfProcess):
     def _link(
         self, added: Sequence[LoadedObject], scope: Sequence[LoadedObject], mode: Mode
     ) -> list[Problem]:
-        return self.linker.link(added, scope, self.global_scope, self._by_name, mode)
+        return self.linker.link(added, scope, self.global_scope, self._names(), mode)
 
     def _load_dependencies(self, roots: list[LoadedObject]) -> tuple[list[LoadedObject], list[Problem]]:
         """G29, and G43: a filter's target goes right before it, and has its own needs met next."""
@@ -98,6 +99,7 @@ class GlibcProcess(ElfProcess):
                 if need.link is not Link.NORMAL and queue.index(edge.target) > queue.index(loaded):
                     queue.remove(edge.target)
                     queue.insert(queue.index(loaded), edge.target)
+                    self._moved.append((edge.target, loaded))
         return queue, problems
 
     def _follow(self, need: Need, requester: LoadedObject) -> tuple[Edge, Problem | None]:
@@ -112,7 +114,7 @@ class GlibcProcess(ElfProcess):
         return self._search.expand(name, origin_of(requester) if requester else self.machine.working_folder)
 
     def _find(self, name: str, requester: LoadedObject | None, opening: bool = False) -> Edge | Problem:
-        if loaded := self._by_name.get(name):  # G1
+        if loaded := self._names().get(name):  # G1
             return Edge(name, loaded, ALREADY_LOADED)
         parent = None if opening else requester  # G10
         store = self.machine.store
@@ -146,6 +148,25 @@ class GlibcProcess(ElfProcess):
         if self._is_assumed(name):
             return Edge(name, None, ASSUMED)
         return _not_found(name, parent, certain=self.machine.has_system or "/" in name)
+
+    def _names(self) -> Mapping[str, LoadedObject]:
+        """G43: a filter's target also moves in the list of loaded objects, and that order decides G1."""
+        sonames = {target.binary.soname for target, _ in self._moved}
+        rivals = (
+            [o for o in self.objects if o.binary.soname and o.binary.soname in sonames] if sonames else []
+        )
+        if not rivals:
+            return self._by_name
+        order = list(self.objects)
+        for target, owner in self._moved:
+            if target in order and owner in order:
+                order.remove(target)
+                order.insert(order.index(owner), target)
+        firsts = {
+            name: next(o for o in order if o is self._by_name[name] or o.binary.soname == name)
+            for name in filter(None, (rival.binary.soname for rival in rivals))
+        }
+        return self._by_name | firsts
 
     def _accept(
         self, binary: ElfBinary, name: str, candidate: Candidate, parent: LoadedObject | None
