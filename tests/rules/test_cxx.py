@@ -83,3 +83,16 @@ def test_versions_compare_as_numbers():
         None,
         "16 or later",
     ]
+
+
+@pytest.mark.parametrize("exported", [True, False])
+def test_call_once_split_by_a_static_part_of_libstdcxx(venv, tmp_path, exported):
+    script = tmp_path / "hide.map"
+    script.write_text("{ local: _ZSt*; };")
+    flags = [] if exported else [f"-Wl,--version-script={script}"]
+    venv.package("one").extension("cxx_once.cpp", defines=["STATIC_PART"], flags=flags)
+    venv.package("two").extension("cxx_once.cpp")
+    assert (venv.run("import one, two; two.call()").returncode == -11) == exported
+    assert alarms(venv.scan()) == ["warning cxx-runtime-duplicate"] * exported
+    assert venv.run("import two, one; two.call()").returncode == 0
+    assert alarms(venv.scan("two", "one")) == []

@@ -81,3 +81,16 @@ def test_namespace_markers_and_stray_tests_are_no_overwrite(venv):
     venv.package("three", "x = 3\n", module="tests")
     venv.package("four", "x = 4\n", module="tests")
     assert alarms(venv.scan()) == []
+
+
+def test_an_overwrite_that_breaks_an_import_is_undone(venv):
+    library = venv.package("libnew", "").library("../app/libshared.so.1", defines=["NEWER"])
+    venv.package("app", requires=["libnew"]).extension(
+        "caller.c", links=[library], defines=["CALLS=newer_answer"]
+    )
+    venv.package("old", "").library("../app/libshared.so.1")
+    assert "undefined symbol: newer_answer" in venv.run("import app").stderr
+    report = venv.scan()
+    findings = [f for f in report.findings if f.severity != "note"]
+    assert [f.rule for f in findings] == ["load-missing-symbol", "install-overwritten"]
+    assert all("uninstall old &&" in f.remedies[0].command for f in findings)

@@ -14,8 +14,8 @@ from libaudit.audit.survey import Profile
 from libaudit.binaries.elf import ElfBinary
 from libaudit.binaries.records import Binary
 from libaudit.loader.records import Edge, LoadedObject
+from libaudit.rules import cxx_once, msvc, openmp_usage
 from libaudit.rules import mpi as mpi_rules
-from libaudit.rules import msvc, openmp_usage
 from libaudit.rules.interposition import captured
 from libaudit.runtimes import allocators, cuda, cxx, qt
 from libaudit.runtimes.copies import swapped_dependencies
@@ -164,6 +164,10 @@ class Contests:
         leaking = [party for party in self._parties if cxx.leaks_libstdcxx(party.loaded.binary)]
         yield from _both_ways(shared.values())
         yield [*leaking, *plain] if leaking else []
+        callers = {p.profile: p for p in reversed(self._parties) if cxx_once.calls_once(p.loaded)}
+        for party in self._parties:
+            if cxx_once.is_captured(party.loaded):
+                yield [party, *[*reversed(callers.values())][:_LARGEST_GROUP]]
         for party in self._parties:
             if allocators.identify(party.loaded.binary):
                 yield from _both_ways([party, *plain])

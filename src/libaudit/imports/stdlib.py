@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from pathlib import PurePath
 
-from libaudit.imports import events, stdlib_imports, stdlib_windows
+from libaudit.imports import events, stdlib_imports, stdlib_search, stdlib_windows
 from libaudit.imports.trace import Trace
 from libaudit.imports.values import (
     TEXT_ATTRIBUTE,
@@ -124,6 +124,7 @@ for _function in (int, bool, len, sorted, any, all):
 _MODELS["builtins.list"] = _MODELS["builtins.set"] = lambda trace, value=(): items_of(value)
 _MODELS["builtins.tuple"] = lambda trace, value=(): tuple(items_of(value))
 _MODELS["builtins.reversed"] = lambda trace, value: items_of(value)[::-1]
+_MODELS["ctypes.util.find_library"] = stdlib_search.find_library
 _MODELS["typing.cast"] = lambda trace, kind, value: value
 _MODELS["platform.system"] = lambda trace: _SYSTEM_NAMES[trace.environment.platform.system][2]
 _MODELS["platform.python_implementation"] = lambda trace: "CPython"

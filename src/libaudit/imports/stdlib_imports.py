@@ -45,9 +45,30 @@ def _package_folder(trace: Trace, package: Value) -> Value:
     return PurePath(module.folders[0]) if isinstance(module, Module) and module.folders else UNKNOWN
 
 
+def _find_module(trace: Trace, name: Value, folders: Value = None) -> Value:
+    """`imp.find_module`, which the wrappers of SWIG 3 use for the extension beside them."""
+    if (
+        not isinstance(name, str)
+        or not isinstance(folders, list)
+        or not all(isinstance(f, str) for f in folders)
+    ):
+        return UNKNOWN
+    module = trace.environment.finder.find("imp") and trace.environment.finder.find(name, folders)
+    return (Instance(), module.path, module) if module and module.kind == "extension" else UNKNOWN
+
+
+def _load_module(trace: Trace, name: Value, file: Value, path: Value, found: Value) -> Value:
+    """The last argument is opaque to its callers, so it carries what `_find_module` found."""
+    if isinstance(found, Module):
+        trace.import_module(found)
+    return UNKNOWN
+
+
 MODELS: dict[str, Callable[..., Value]] = {
     "importlib.import_module": _import_module,
     "builtins.__import__": _dunder_import,
+    "imp.find_module": _find_module,
+    "imp.load_module": _load_module,
     "importlib.util.find_spec": _find_spec,
     "importlib.resources.files": _package_folder,
 }

@@ -19,7 +19,7 @@ def diagnose(failure: Failure) -> Draft | None:
     problem = failure.problem
     if problem.fault is Fault.MISSING_LIBRARY:
         return _other_major(failure)
-    provider = problem.provider or failure.rival
+    provider = failure.provider
     if problem.fault in (Fault.MISSING_SYMBOL, Fault.MISSING_VERSION):
         if provider is None and problem.requester:  # NCCL has no symbol versions to name it (C2)
             nccl = (e.target for e in problem.requester.edges if e.name.startswith("libnccl"))
@@ -56,7 +56,7 @@ def _older_part(failure: Failure, provider: LoadedObject) -> Draft:
         ("release", library.component),
         details=["the two come from different releases, although the soname is the same"],
         evidence=failure.evidence(unused_remark="has it")
-        if failure.problem.provider or failure.rival
+        if failure.provider
         else [*failure.evidence(), shown(run, "loaded", provider)],
         proposals=proposals,
     )

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from libaudit.binaries.demangle import demangle
 from libaudit.binaries.records import Binary
 from libaudit.environment.distributions import Distribution
 from libaudit.loader.records import ALREADY_LOADED, LoadedObject
@@ -61,6 +62,11 @@ def stem_of(binary: Binary) -> str:
 
 def name_of(loaded: LoadedObject) -> str:
     return loaded.binary.soname or loaded.binary.name
+
+
+def some_symbols(names: Sequence[str]) -> str:
+    """The first few, demangled, with a count of the rest."""
+    return listed([*map(demangle, names[:3]), *names[3:]], 3)
 
 
 def owner_name(run: Run, of: LoadedObject | Binary) -> str:

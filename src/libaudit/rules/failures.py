@@ -6,10 +6,12 @@ from functools import cached_property
 
 from libaudit.binaries.records import Binary
 from libaudit.environment.distributions import Distribution
+from libaudit.loader.process import closure
 from libaudit.loader.records import Fault, LoadedObject, Problem
 from libaudit.results import Evidence, Severity
-from libaudit.rules import remedies
+from libaudit.rules import installs, remedies
 from libaudit.rules.drafts import Draft, Proposal, doing, request_name, shown
+from libaudit.runtimes import cxx
 from libaudit.simulation.run import START_UP, Attempt, Request, Run, Standing
 
 
@@ -41,14 +43,49 @@ class Failure:
     @cached_property
     def culprit(self) -> Attempt | None:
         """An earlier load that brought the library which falls short."""
-        provider = self.problem.provider or self.rival
-        earlier = self.run.added_by(provider) if provider else None
+        earlier = self.run.added_by(self.provider) if self.provider else None
         return None if earlier is self.attempt else earlier
 
+    @property
+    def provider(self) -> LoadedObject | None:
+        """The library that falls short: the one whose other copy has it, or else the one that is named."""
+        return self._contest[0] if self._contest else self.problem.provider or self._home
+
     @cached_property
-    def rival(self) -> LoadedObject | None:
-        """For a symbol that names no library: the dependency whose other copy has it."""
-        return self._contest[0] if self._contest else None
+    def _home(self) -> LoadedObject | None:
+        """For a C++ symbol that nothing installed defines: the other package's library with its namespace."""
+        run, problem, requester = self.run, self.problem, self.problem.requester
+        if problem.fault is not Fault.MISSING_SYMBOL or requester is None:
+            return None
+        namespace = cxx.namespace_of(problem.lacking[0])
+        if namespace is None:
+            return None
+        others = (
+            e.target for e in requester.edges if e.target and run.owner(e.target) is not run.owner(requester)
+        )
+        counts = {other: cxx.count_in_namespace(other.binary, namespace) for other in others}
+        home = max(counts, key=counts.__getitem__, default=None)
+        return home if home and counts[home] and not self.definer else None
+
+    @property
+    def is_for_another_release(self) -> bool:
+        """No host could supply the symbol, and no library that it needs is absent."""
+        absent = any(problem.fault is Fault.MISSING_LIBRARY for problem in self.attempt.outcome.problems)
+        return not absent and self._home is not None
+
+    @cached_property
+    def definer(self) -> Binary | None:
+        """Any file, loaded or not, that has the first of the missing symbols."""
+        environment = self.run.environment
+        loaded = (loaded.binary for loaded in self.run.objects)
+        installed = (environment.store.examine(file.path) for file in environment.native_files)
+        binaries = (
+            b
+            for group in (loaded, installed)
+            for b in group
+            if isinstance(b, Binary) and environment.suits(b)
+        )
+        return next((binary for binary in binaries if binary.defines(self.problem.lacking[0])), None)
 
     @property
     def better(self) -> Binary | None:
@@ -60,16 +97,17 @@ class Failure:
         requester = self.problem.requester
         if requester is None or self.problem.fault not in (Fault.MISSING_VERSION, Fault.MISSING_SYMBOL):
             return None
-        for edge in requester.edges:
-            if edge.target and self.problem.provider in (None, edge.target):
-                for copy, via in self._copies(edge.name, requester):
-                    if copy is not edge.target.binary and self._suffices(copy):
-                        chain = (*self.run.chain(requester), edge.name) if via else ()
-                        return (
-                            edge.target,
-                            copy,
-                            Evidence("unused", self.run.environment.library(copy.path), "", chain, via),
-                        )
+        named = self.problem.provider
+        needs = [(requester, edge) for edge in requester.edges if named in (None, edge.target)]
+        if self.problem.fault is Fault.MISSING_SYMBOL:
+            # Sibling libraries share their version names, so the one that is named may not be the one.
+            needs += [(user, edge) for user in closure([requester]) for edge in user.edges]
+        for user, edge in dict.fromkeys(needs):
+            for copy, via in self._copies(edge.name, user):
+                if edge.target and copy is not edge.target.binary and self._suffices(copy):
+                    chain = (*self.run.chain(user), edge.name) if via else ()
+                    library = self.run.environment.library(copy.path)
+                    return edge.target, copy, Evidence("unused", library, "", chain, via)
         return None
 
     def _copies(self, name: str, requester: LoadedObject) -> Iterator[tuple[Binary, str]]:
@@ -91,7 +129,7 @@ class Failure:
     def severity(self, when_optional: Severity = Severity.WARNING) -> Severity:
         if not self.breaks_import:
             return when_optional
-        winner = self.problem.provider or self.rival
+        winner = self.provider
         culprit_is_certain = not (self.culprit and self.better and winner) or self.run.surely_adds(winner)
         return Severity.ERROR if self.problem.certain and culprit_is_certain else Severity.WARNING
 
@@ -113,7 +151,7 @@ class Failure:
         found = []
         if self.problem.requester:
             found.append(shown(self.run, "needs it", self.problem.requester))
-        if provider := self.problem.provider or self.rival:
+        if provider := self.provider:
             found.append(shown(self.run, "loaded", provider, loaded_remark))
         if self._contest:
             unused = self._contest[2]
@@ -122,9 +160,13 @@ class Failure:
 
     def loader_remedies(self) -> list[Proposal]:
         """Those that change which copy wins."""
+        edges = self.problem.requester.edges if self.problem.requester else []
+        suspects = [self.provider] if self.provider else [edge.target for edge in edges if edge.target]
+        restore = installs.undo_overwrite(self.run, {suspect.binary.path for suspect in suspects})
         if self.better is None:
-            return remedies.unset_loader_variables(self.run)
+            return [*restore, *remedies.unset_loader_variables(self.run)]
         return [
+            *restore,
             *remedies.reorder(self.run, self.imports),
             *remedies.unset_loader_variables(self.run),
             *remedies.preload(self.run, self.better, "preload the copy that has it"),
@@ -163,8 +205,8 @@ def failures_of(run: Run) -> Iterator[Failure]:
         if attempt.outcome.problems and not attempt.fatal and root and _loads_later(run, root.binary):
             continue
         for problem in attempt.outcome.problems:
-            if not _is_expected(attempt, problem):
-                yield Failure(run, attempt, problem)
+            if not _is_expected(failure := Failure(run, attempt, problem)):
+                yield failure
 
 
 def _loads_later(run: Run, binary: Binary) -> bool:
@@ -172,12 +214,14 @@ def _loads_later(run: Run, binary: Binary) -> bool:
     return any(loaded.binary is binary for loaded in run.objects)
 
 
-def _is_expected(attempt: Attempt, problem: Problem) -> bool:
+def _is_expected(failure: Failure) -> bool:
+    attempt, problem = failure.attempt, failure.problem
     is_plugin = attempt.request.standing is Standing.PLUGIN
     if attempt.outcome.root is None and problem.fault is Fault.MISSING_LIBRARY:
         return not (attempt.fatal and attempt.sure)  # code that looks whether a library is there
     if attempt.outcome.root is None:
         return is_plugin  # a program, or a file for another machine, that only has a library's name
     # A plug-in takes symbols from whatever loads it, and may be loaded at start-up.
-    from_host = problem.fault is Fault.MISSING_SYMBOL and not problem.name
-    return is_plugin and (from_host or problem.fault is Fault.STATIC_TLS)
+    if is_plugin and problem.fault is Fault.MISSING_SYMBOL and not problem.name:
+        return not failure.is_for_another_release
+    return is_plugin and problem.fault is Fault.STATIC_TLS

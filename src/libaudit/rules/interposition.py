@@ -3,17 +3,26 @@
 import re
 from collections.abc import Iterator
 
-from libaudit.binaries.demangle import demangle
 from libaudit.binaries.records import Binary
 from libaudit.loader.process import closure
 from libaudit.loader.records import LoadedObject
 from libaudit.results import Severity
 from libaudit.rules import remedies
-from libaudit.rules.drafts import Draft, Proposal, doing, name_of, owner_name, shown, shown_for, stem_of
+from libaudit.rules.drafts import (
+    Draft,
+    Proposal,
+    doing,
+    name_of,
+    owner_name,
+    shown,
+    shown_for,
+    some_symbols,
+    stem_of,
+)
 from libaudit.runtimes import allocators, cuda, cxx, mpi, openmp
 from libaudit.runtimes.copies import are_alike
 from libaudit.simulation.run import START_UP, Run
-from libaudit.wording import counted, listed
+from libaudit.wording import counted
 
 _LINKER_NAMES = frozenset({"_init", "_fini", "_edata", "_end", "__bss_start", "main"})
 _C_LIBRARY = ("libc.so.6", "libm.so.6")
@@ -83,10 +92,7 @@ def _interposition(run: Run, user: LoadedObject, provider: LoadedObject, names: 
         f"{doing(run, imports)} sends {package.name}'s {what} to {owner_name(run, provider)} "
         f"{name_of(provider)} in place of its own copy",
         (stem_of(provider.binary), run.owner(provider).key, "" if at_start else package.key),
-        details=[
-            f"{counted(len(names), 'symbol')} found in the global scope first: "
-            f"{listed(map(demangle, names[:8]), 3)}"
-        ],
+        details=[f"{counted(len(names), 'symbol')} found in the global scope first: {some_symbols(names)}"],
         evidence=[shown(run, "global", provider), shown_for(run, "captured", user, user)],
         imports=imports,
         modules=[run.reached_by(user).request.name],

@@ -10,7 +10,7 @@ from libaudit.binaries.records import Binary
 from libaudit.loader.records import Fault
 from libaudit.results import Evidence, Severity
 from libaudit.rules import remedies
-from libaudit.rules.drafts import Draft, Proposal, name_of, owner_name, stem_of
+from libaudit.rules.drafts import Draft, Proposal, name_of, owner_name, some_symbols, stem_of
 from libaudit.rules.failures import Failure
 from libaudit.runtimes.cxx import newest
 from libaudit.simulation.run import Attempt, Standing
@@ -221,10 +221,10 @@ def _newer_glibc(failure: Failure, wanted: str) -> Draft:
 
 def _missing_symbol(failure: Failure) -> Draft:
     run, problem = failure.run, failure.problem
-    provider = problem.provider or failure.rival
+    provider = failure.provider
     symbol = demangle(problem.lacking[0])
     more = f" and {counted(len(problem.lacking) - 1, 'more symbol')}" if len(problem.lacking) > 1 else ""
-    details = [f"{failure.needer} needs {listed(map(demangle, problem.lacking[:8]), 3)}"] if more else []
+    details = [f"also lacking: {some_symbols(problem.lacking[1:])}"] if more else []
     evidence = failure.evidence(unused_remark="has it")
     proposals = failure.loader_remedies()
     if provider:
@@ -240,7 +240,7 @@ def _missing_symbol(failure: Failure) -> Draft:
         )
     else:
         lack = "which nothing in its scope defines"
-        if definer := _definer(failure):
+        if definer := failure.definer:
             evidence.append(Evidence("defines it", run.environment.library(definer.path), "not in its scope"))
             proposals += remedies.preload(run, definer, f"preload {definer.name}")
         proposals.append(
@@ -266,30 +266,29 @@ def _shortened(symbol: str) -> str:
     return symbol if len(symbol) < 90 else symbol.partition("(")[0][:90] + "(...)"
 
 
-def _definer(failure: Failure) -> Binary | None:
-    environment = failure.run.environment
-    loaded = (loaded.binary for loaded in failure.run.objects)
-    installed = (environment.store.examine(file.path) for file in environment.native_files)
-    binaries = (
-        b for group in (loaded, installed) for b in group if isinstance(b, Binary) and environment.suits(b)
-    )
-    return next((binary for binary in binaries if binary.defines(failure.problem.lacking[0])), None)
-
-
 def _cause(failure: Failure, provider: Binary | None) -> tuple[str, ...]:
     """When copies contend for a name, that name is the cause, however many packages suffer."""
-    library = stem_of(provider) if provider else ""
-    return (
-        ("contended", library)
-        if failure.better
-        else (failure.victim.key, failure.run.owner(provider).key if provider else "")
-    )
+    if not (provider and failure.better):
+        return failure.victim.key, failure.run.owner(provider).key if provider else ""
+    owners = [failure.run.owner(copy) for copy in (provider, failure.better)]
+    # Two wheels that each bundle a suite, such as Qt, contend for all its names for one reason.
+    if all(owner.kind == "wheel" for owner in owners):
+        return "contended", *sorted(owner.key for owner in owners)
+    return "contended", stem_of(provider)
 
 
 def _matching_releases(failure: Failure, provider: Binary) -> list[Proposal]:
     run, owner = failure.run, failure.run.owner(provider)
     if failure.better and failure.culprit:
-        return remedies.remove_either(run, [owner])
+        proposals = remedies.remove_either(run, [owner])
+        if owner.kind == "wheel" and (other := run.owner(failure.better)).kind == "wheel":
+            proposals.append(
+                Proposal(
+                    f"install releases of {owner.name} and {other.name} "
+                    f"that bundle the same {stem_of(provider)}"
+                )
+            )
+        return proposals
     if owner is failure.victim:
         return [
             Proposal(

@@ -70,9 +70,7 @@ def _mismatch(
         f"{outcome}: {run.environment.short_name(module.binary.path)} {claim}, "
         f"but NumPy {dotted(installed)} is installed",
         (owner.key,),
-        symptom="A module that was compiled using NumPy 1.x cannot be run in NumPy 2"
-        if installed >= (2,)
-        else None,
+        symptom=numpy_abi.complaint_under_numpy_2(module.binary) if installed >= (2,) else None,
         evidence=[shown(run, "module", module)],
         imports=imports,
         modules=[attempt.request.name],

@@ -19,6 +19,7 @@ _LOCALE = "_ZNSt6locale7classicEv"
 FACET_ID = "_ZNSt7num_putIcSt19ostreambuf_iteratorIcSt11char_traitsIcEEE2idE"
 FACET_COUNTER = "_ZNKSt6locale2id5_M_idEv"
 _STREAM_USE = ("_ZNSt6localeC1Ev", "_ZNSt8ios_baseC2Ev", _LOCALE)
+ONCE_STATE, ONCE_PROXY = "_ZSt11__once_call", "__once_proxy"
 EXCEPTION_SYMBOLS = frozenset({"__cxa_throw", "__gxx_personality_v0", "__cxa_begin_catch"})
 
 
@@ -68,6 +69,16 @@ def qualified_name(symbol: str) -> str | None:
         if not match[1]:
             break
     return symbol[:end] if end > match.end() else None
+
+
+def namespace_of(symbol: str) -> str | None:
+    """The outermost name, as it is mangled. None for C, and for `std`, which is abbreviated."""
+    match = re.match(r"_Z(?:T[VIS])?N[rVKRO]*(\d{1,3})", symbol)
+    return symbol[match.start(1) : match.end() + int(match[1])] if match else None
+
+
+def count_in_namespace(binary: Binary, namespace: str) -> int:
+    return sum(name.startswith((f"_ZN{namespace}", f"_ZNK{namespace}")) for name in binary.symbols.defined)
 
 
 def other_abi_twin(symbol: str, provider: Binary) -> str | None:

@@ -9,6 +9,7 @@ from libaudit.runtimes.memo import per_binary
 from libaudit.wording import numbers_in
 
 _OLD, _OLDEST, _NEW = "numpy.core._multiarray_umath", "numpy.core.multiarray", "numpy._core"
+_SIZE_CHANGED = "size changed, may indicate binary incompatibility"
 _C_API_FAILURE = "module compiled against ABI version"
 
 
@@ -39,6 +40,13 @@ def build_of(binary: Binary) -> NumpyBuild | None:
 def oldest_numpy(binary: Binary) -> tuple[int, ...] | None:
     text = find_text(binary, rb"C-API version 0x%x \(NumPy (\d+\.\d+)\)")
     return numbers_in(text) if text else None
+
+
+def complaint_under_numpy_2(binary: Binary) -> str:
+    """Cython checks the size of `dtype` before it asks for the C API, so its words come first."""
+    if len(texts_present(binary, _SIZE_CHANGED, "flatiter")) == 2:
+        return f"numpy.dtype {_SIZE_CHANGED}"
+    return "A module that was compiled using NumPy 1.x cannot be run in NumPy 2"
 
 
 def installed_release(environment: Environment) -> tuple[int, ...] | None:

@@ -97,6 +97,12 @@ class Context:
         self.run.supplied += [replace(self, sure=False)._record(step) for step in supplied[:-1]]
         return outcome
 
+    def _bundles_twin(self, other: Distribution, failed: Outcome, openers: list[Distribution]) -> bool:
+        """A package with its own copy of the opener's libraries is a rival, and no source of spare parts."""
+        names = (need.name for loaded in failed.added for need in loaded.binary.needs)
+        shippers = ({self.run.owner(copy) for copy in self.run.environment.copies_of(n)} for n in names)
+        return any(other in owners and not owners.isdisjoint(openers) for owners in shippers)
+
     def _offers(
         self, problem: Problem, process: Process, failed: Outcome, openers: list[Distribution]
     ) -> Iterator[tuple[Binary, Mode]]:
@@ -108,7 +114,9 @@ class Context:
                 environment.copies_of(problem.name), key=lambda c: self.run.owner(c) not in openers
             )
             for copy in copies:
-                if copy.link_name == problem.name and (anywhere or self.run.owner(copy).key in related):
+                owner = self.run.owner(copy)
+                is_apt = owner.key in related or (anywhere and not self._bundles_twin(owner, failed, openers))
+                if copy.link_name == problem.name and is_apt:
                     yield copy, Mode.NOW
         elif (
             problem.fault is Fault.MISSING_SYMBOL
@@ -120,10 +128,16 @@ class Context:
             }
             local = {loaded.binary for loaded in process.objects}
             owners = (owner for owner in environment.files_by_owner if owner.key in related)
-            for binary in (
-                environment.store.examine(path) for o in owners for path in environment.files_of(o)
-            ):
-                if not isinstance(binary, Binary) or not environment.suits(binary):
-                    continue
-                if (binary in local or binary.soname not in taken) and binary.defines(problem.lacking[0]):
-                    yield binary, Mode.NOW | Mode.GLOBAL
+            examined = (environment.store.examine(path) for o in owners for path in environment.files_of(o))
+            definers = [
+                binary
+                for binary in examined
+                if isinstance(binary, Binary)
+                and environment.suits(binary)
+                and binary.defines(problem.lacking[0])
+            ]
+            needed = {need.name for loaded in failed.added for need in loaded.binary.needs}
+            # When the library that was meant to have it has lost its name, the cause is known.
+            if not any(binary.soname in needed & taken and binary not in local for binary in definers):
+                usable = (binary for binary in definers if binary in local or binary.soname not in taken)
+                yield from ((binary, Mode.NOW | Mode.GLOBAL) for binary in usable)

@@ -1,0 +1,53 @@
+"""Packages that are built against, or bundle, a whole suite of libraries."""
+
+import pytest
+
+from tests.support.building import alarms, compile_library, only
+from tests.support.runtimes import versioned
+
+
+@pytest.mark.parametrize(
+    ("symbol", "expected"),
+    [("_ZN4shop4openEv", ["warning load-missing-symbol"]), ("_ZN4host4openEv", []), ("host_open", [])],
+)
+def test_a_plugin_built_for_another_release_of_its_framework(venv, symbol, expected):
+    framework = venv.package("framework", "").library("libshop.so", "cxx_string.cpp", defines=["PROVIDER"])
+    plugin = venv.package("addon", "").library(
+        "libops.so",
+        "caller.c",
+        links=[framework],
+        runpath="$ORIGIN/../framework",
+        defines=[f"CALLS={symbol}"],
+    )
+    assert "undefined symbol" in venv.run(f"import ctypes; ctypes.CDLL('{plugin}')").stderr
+    report = venv.scan()
+    assert alarms(report) == expected
+    if expected:
+        assert "framework's libshop.so lacks" in only(report, "load-missing-symbol").message
+
+
+def test_the_sibling_that_lost_its_name_is_the_one_blamed(venv, tmp_path):
+    """Both libraries of the suite have one version name, and the need is filed under the wrong one."""
+    script = versioned(tmp_path, SUITE="*")
+    old, new = venv.package("old"), venv.package("new")
+    old.extension(links=[old.library("libcore.so.1", flags=script)])
+    core = new.library("libcore.so.1", defines=["NEWER"], flags=script)
+    linked = compile_library(tmp_path / "libgui.so.1", "provider.c", defines=["NEWER"], flags=script)
+    new.library("libgui.so.1", links=[core], runpath="$ORIGIN", flags=script)
+    new.extension("caller.c", links=[linked], defines=["CALLS=newer_answer"])
+    assert venv.run("import new, old").returncode == 0
+    assert "undefined symbol: newer_answer" in venv.run("import old, new").stderr
+    finding = only(venv.scan("old", "new"), "load-missing-symbol")
+    assert finding.message.startswith("importing old, then new, fails")
+    assert "old's libcore.so.1 lacks" in finding.message
+    assert finding.remedies[0].checked
+
+
+def test_two_bundles_of_a_suite_are_one_finding(venv):
+    old, new = venv.package("old", ""), venv.package("new", "")
+    for part in ("core", "gui"):
+        old.extension(name=part, links=[old.library(f"lib{part}.so.1")])
+        library = new.library(f"lib{part}.so.1", defines=["NEWER"])
+        new.extension("caller.c", name=part, links=[library], defines=["CALLS=newer_answer"])
+    assert "undefined symbol" in venv.run("import old.gui, new.gui").stderr
+    assert only(venv.scan(), "load-missing-symbol").modules == ("new.core", "new.gui")

@@ -1,0 +1,60 @@
+"""Python code that finds and opens its library or its extension by hand."""
+
+import sys
+
+from tests.support.building import alarms, only
+
+REQUIRES = """\
+import ctypes
+from ctypes.util import find_library
+
+def load():
+    path = find_library({name!r})
+    if not path:
+        {otherwise}
+    return ctypes.CDLL(path)
+
+library = load()
+"""
+SWIG = """\
+def swig_import_helper():
+    from os.path import dirname
+    import imp
+    fp, pathname, description = imp.find_module('_core', [dirname(__file__)])
+    if fp is not None:
+        return imp.load_module('_core', fp, pathname, description)
+_core = swig_import_helper()
+"""
+
+
+def test_a_library_that_find_library_does_not_find(venv):
+    venv.package("app", REQUIRES.format(name="nowhere", otherwise="raise ImportError('absent')"))
+    assert "ImportError: absent" in venv.run("import app").stderr
+    finding = only(venv.scan("app"), "load-missing-library")
+    assert finding.severity == "error"
+    assert "libnowhere.so" in finding.message
+
+
+def test_a_wrapper_that_does_without_its_library_is_quiet(venv):
+    venv.package("app", REQUIRES.format(name="nowhere", otherwise="return None"))
+    assert venv.run("import app").returncode == 0
+    assert venv.scan("app").findings == ()
+
+
+def test_a_library_that_find_library_finds_is_loaded(venv):
+    venv.package("app", REQUIRES.format(name="stdc++", otherwise="raise ImportError('absent')"))
+    assert venv.run("import app").returncode == 0
+    report = venv.scan("app")
+    assert alarms(report) == []
+    assert any("libstdc++.so.6" in str(path) for path in report.loaded)
+
+
+def test_an_extension_that_swig_loads_through_imp(venv):
+    package = venv.package("app", SWIG)
+    package.extension("caller.c", defines=["CALLS=undefined_anywhere"])
+    assert venv.run("import app").returncode == 1
+    # Python 3.12 has no imp, so there the import never gets as far as the extension.
+    if sys.version_info < (3, 12):
+        assert alarms(venv.scan("app")) == ["error load-missing-symbol"]
+    else:
+        assert alarms(venv.scan("app")) == []
