@@ -58,3 +58,29 @@ def test_an_extension_that_swig_loads_through_imp(venv):
         assert alarms(venv.scan("app")) == ["error load-missing-symbol"]
     else:
         assert alarms(venv.scan("app")) == []
+
+
+def test_a_whole_scan_follows_a_wrapper_that_has_no_native_file(venv):
+    venv.package("app", REQUIRES.format(name="nowhere", otherwise="raise ImportError('absent')"))
+    venv.package("modest", REQUIRES.format(name="elsewhere", otherwise="return None"))
+    assert alarms(venv.scan()) == ["error load-missing-library"]
+
+
+def test_cffi_opens_a_file_name_as_ctypes_does(venv):
+    venv.package("cffi", "import ctypes\nclass FFI:\n    dlopen = ctypes.CDLL\n")
+    opening = "from cffi import FFI\nffi = FFI()\nlibrary = ffi.dlopen({!r})\n"
+    venv.package("app", opening.format("libnowhere.so.1"))
+    venv.package("fine", opening.format("libm.so.6"))
+    assert "libnowhere.so.1" in venv.run("import app").stderr
+    assert alarms(venv.scan("app")) == ["error load-missing-library"]
+    assert alarms(venv.scan("fine")) == []
+
+
+def test_a_known_step_that_fails_does_not_hide_the_rest_of_the_import(venv):
+    package = venv.package("torch")
+    library = package.library("lib/libgone.so.1")
+    package.library("lib/libtorch_global_deps.so", links=[library])
+    package.extension("caller.c", links=[library])
+    library.unlink()
+    assert "libgone.so.1" in venv.run("import torch").stderr
+    assert alarms(venv.scan("torch")) == ["error load-missing-library"]

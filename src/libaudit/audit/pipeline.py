@@ -7,7 +7,7 @@ from libaudit.audit.contests import Contests
 from libaudit.audit.findings import Findings
 from libaudit.audit.options import Options
 from libaudit.audit.report import build_report
-from libaudit.audit.requests import named_requests, top_level_modules
+from libaudit.audit.requests import named_requests, top_level_modules, wrappers
 from libaudit.audit.scenarios import Scenarios
 from libaudit.audit.simulator import Simulator
 from libaudit.audit.survey import survey
@@ -32,7 +32,7 @@ def audit(simulator: Simulator, options: Options) -> Audit:
         return audit_process(
             simulator, options, [*named_requests(simulator, options.imports), *_for_library(simulator)]
         )
-    return audit_distributions(simulator, options, list(environment.files_by_owner))
+    return audit_distributions(simulator, options, [*environment.files_by_owner, *wrappers(environment)])
 
 
 def audit_process(simulator: Simulator, options: Options, requests: Sequence[Request]) -> Audit:

@@ -103,3 +103,13 @@ def _named_request(simulator: Simulator, name: str) -> Request:
 def _module_names(environment: Environment, folders: Sequence[str]) -> Iterator[str]:
     stems = (entry.partition(".")[0] for folder in folders for entry in environment.files.entries(folder))
     return (stem for stem in stems if stem.isidentifier())
+
+
+def wrappers(environment: Environment) -> Iterator[Distribution]:
+    """Those with no native file of their own, whose top-level module opens a library."""
+    for distribution in environment.distributions:
+        if distribution not in environment.files_by_owner:
+            modules = (m for m in top_level_modules(environment, distribution) if m.kind == "source")
+            sources = (environment.files.read_bytes(module.path) or b"" for module in modules)
+            if any(mark in source for source in sources for mark in (b"DLL(", b"dlopen(", b"LoadLibrary(")):
+                yield distribution

@@ -53,7 +53,7 @@ class Calls(Variables):
             self.value(node, frame)
 
     def call(self, node: ast.Call, frame: Frame, for_effect: bool = False) -> Value:
-        opener = self._opener(node.func, frame)
+        opener = self._opener(node.func, frame) or self._cffi_opener(node, frame)
         callee = Ref(opener) if opener else self.value(node.func, frame)
         if callee is UNKNOWN and isinstance(node.func, ast.Attribute) and node.func.attr in _OPENING_METHODS:
             with self.trace.unsure():  # cffi's, or some other object's
@@ -91,6 +91,13 @@ class Calls(Variables):
         module = self.read(root, frame)
         is_opener = isinstance(module, Module) and f"{module.name}.{rest}" in known.table().openers
         return "ctypes.CDLL" if is_opener else None
+
+    def _cffi_opener(self, node: ast.Call, frame: Frame) -> str | None:
+        """So is `ffi.dlopen`, given a file's name. Given anything else, it goes on to guess one."""
+        if not isinstance(node.func, ast.Attribute) or node.func.attr != "dlopen" or not node.args:
+            return None
+        name = self.value(node.args[0], frame) if ast.unparse(node.func.value).endswith("ffi") else None
+        return "ctypes.CDLL" if isinstance(name, str) and ".so" in name else None
 
     def _call_function(
         self,

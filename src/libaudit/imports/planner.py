@@ -100,7 +100,11 @@ class Planner:
 
     def _emit_known(self, trace: Trace, steps: Iterable[known.KnownStep], module: Module) -> None:
         for event in self.known_events(steps, os.path.dirname(module.path)):
-            trace.emit(event)
+            if isinstance(event, Open) and not event.sure:
+                with trace.unsure():  # the module's own source says what a failure leads to
+                    trace.emit(event)
+            else:
+                trace.emit(event)
 
     def known_events(self, steps: Iterable[known.KnownStep], folder: str) -> Iterator[Event]:
         files = self._environment.files
