@@ -16,6 +16,7 @@ from dataclasses import dataclass, field
 from typing import BinaryIO, Literal
 
 MAX_LINKS = 40
+_READ_WITHOUT_WAITING = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 MAX_TEXT_BYTES = 256 * 2**20
 
 
@@ -230,6 +231,20 @@ class FileSystem:
         except OSError as error:
             self.unreadable[real] = reason_of(error)
             return None
+
+    def read_start(self, path: str, size: int) -> bytes:
+        """A quick look: whatever goes wrong is left for a full read to report."""
+        real = self.real(path) if self.root or self.overlay else path
+        try:
+            descriptor = os.open(getattr(real, "content", real or ""), _READ_WITHOUT_WAITING)
+        except (OSError, ValueError):
+            return b""
+        try:
+            return os.read(descriptor, size) if stat.S_ISREG(os.fstat(descriptor).st_mode) else b""
+        except OSError:
+            return b""
+        finally:
+            os.close(descriptor)
 
     def read_text(self, path: str) -> str | None:
         data = self.read_bytes(path)

@@ -1,7 +1,7 @@
 """The record of an ELF file."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
@@ -38,6 +38,7 @@ _LINKS = {1: Link.NORMAL, 0x7FFFFFFD: Link.AUXILIARY, 0x7FFFFFFF: Link.FILTER}
 class ElfBinary(Binary):
     format = "ELF"
 
+    image: ElfImage = field(repr=False)
     wide: bool
     rpath: str | None
     runpath: str | None
@@ -60,7 +61,7 @@ class ElfBinary(Binary):
         table = None
         try:
             with viewing(self.path) as view:
-                table = SymbolTable(ElfImage(view))
+                table = SymbolTable(self.image.reopened(view))
         except BadBinary as damage:
             self.on_damage(self.path, str(damage))
         return ElfSymbols(table, self.version_names, self.platform.machine)
@@ -93,7 +94,7 @@ class ElfBinary(Binary):
             return None
         try:
             with viewing(self.path) as view:
-                image = ElfImage(view)
+                image = self.image
                 data = view.read_some(image.offset_of(self.symbols.address_of(symbol), symbol), 256)
         except BadBinary:
             return None
@@ -136,6 +137,7 @@ def read_elf(path: str, view: FileView, on_damage: Callable[[str, str], None]) -
         needs=needs,
         versions=frozenset(definitions.values()),
         on_damage=on_damage,
+        image=image,
         wide=image.wide,
         rpath=None if DT_RUNPATH in tags else text(DT_RPATH),  # G8
         runpath=text(DT_RUNPATH),
@@ -143,7 +145,7 @@ def read_elf(path: str, view: FileView, on_damage: Callable[[str, str], None]) -
         segments=tuple(image.segments),
         tls=tls if tls and tls.memory_size else None,
         version_needs=version_needs,
-        version_names=definitions | {need.index: need.version for need in version_needs},
+        version_names=definitions | {need.entry: need.version for need in version_needs},
         has_symbol_versions=DT_VERSYM in tags,
         has_version_definitions=elf_versions.DT_VERDEF in tags,
         symbolic=DT_SYMBOLIC in tags or bool(flags & DF_SYMBOLIC),

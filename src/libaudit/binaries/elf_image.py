@@ -4,7 +4,9 @@ These tables are decoded with `struct`, since pyelftools' cost per entry would b
 whole scan. The tests hold the two equal.
 """
 
+import copy
 import struct
+from functools import cached_property
 from typing import NamedTuple
 
 from libaudit.binaries.records import BadBinary
@@ -116,8 +118,18 @@ class ElfImage:
             raise BadBinary(f"it has no {what}")
         return self.tags[tag]
 
+    @cached_property
+    def _strings(self) -> int:
+        return self.offset_of(self.required(DT_STRTAB, "string table"), "string table")
+
+    def reopened(self, view: FileView) -> "ElfImage":
+        """The same tables over a new handle on the file, for the parts that are read later."""
+        twin = copy.copy(self)
+        twin.view = view
+        return twin
+
     def string(self, index: int) -> str:
-        start = self.offset_of(self.required(DT_STRTAB, "string table"), "string table") + index
+        start = self._strings + index
         for size in (256, MAX_NAME_BYTES):
             text, end, _ = self.view.read_some(start, size).partition(b"\0")
             if end:

@@ -1,9 +1,8 @@
 """An ELF file's dynamic symbols as the sets that the loader works with, each built when first needed."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
-from itertools import compress
+from itertools import compress, filterfalse, groupby
 
 from libaudit.binaries.elf_tables import SymbolTable
 from libaudit.binaries.elf_versions import INDEX_MASK
@@ -29,6 +28,7 @@ _VISIBLE = _selector(lambda other: other & 3 in (0, STV_PROTECTED))
 _DEFAULT_VISIBILITY = _selector(lambda other: other & 3 == 0)
 _NOT_LOCAL = _selector(lambda info: info >> 4 != 0)
 _VAGUE = _selector(lambda info: info >> 4 in (STB_WEAK, STB_GNU_UNIQUE))
+_WEAK = _selector(lambda info: info >> 4 == STB_WEAK)
 _UNIQUE = _selector(lambda info: info >> 4 == STB_GNU_UNIQUE)
 _INDIRECT = _selector(lambda info: info & 15 == STT_GNU_IFUNC)
 _NO_TYPE = 0xFFFFFFFF
@@ -62,8 +62,7 @@ class ElfSymbols:
 
     @cached_property
     def undefined(self) -> frozenset[str]:
-        section = self._table.section
-        return self._names_at([index for index in self._looked_up if not section[index]])
+        return self._names_at(filterfalse(self._table.section.__getitem__, self._looked_up))
 
     @cached_property
     def vague(self) -> frozenset[str]:
@@ -106,8 +105,7 @@ class ElfSymbols:
 
     @cached_property
     def weak_references(self) -> frozenset[str]:
-        info = self._table.info
-        return self._names_at([index for index in self._looked_up if info[index] >> 4 == STB_WEAK])
+        return self._names_at(filter(self._table.info.translate(_WEAK).__getitem__, self._looked_up))
 
     @cached_property
     def lazy_references(self) -> frozenset[str]:
@@ -168,11 +166,9 @@ class ElfSymbols:
         versym = self._table.versym
         if not versym:
             return {None: self._names_at(indexes)}
-        by_entry = defaultdict(list)
-        for index in indexes:
-            by_entry[versym[index]].append(index)
+        by_entry = groupby(sorted(indexes, key=versym.__getitem__), key=versym.__getitem__)
         groups: dict[str | None, frozenset[str]] = {}
-        for entry, members in sorted(by_entry.items()):
+        for entry, members in by_entry:
             version, names = self._version_names.get(entry & INDEX_MASK), self._names_at(members)
             groups[version] = groups[version] | names if version in groups else names
         return groups

@@ -1,7 +1,8 @@
 """The symbol versions that an ELF file defines and needs."""
 
+import struct
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from libaudit.binaries.elf_image import ElfImage
 from libaudit.binaries.records import BadBinary
@@ -11,12 +12,12 @@ VER_FLG_BASE, VER_FLG_WEAK = 1, 2
 INDEX_MASK = 0x7FFF
 
 
-@dataclass(frozen=True)
-class VersionNeed:
+class VersionNeed(NamedTuple):
     library: str
     version: str
     weak: bool
-    index: int
+    entry: int
+    """What stands for it in the symbol version table."""
 
 
 def read_definitions(image: ElfImage) -> dict[int, str]:
@@ -45,10 +46,12 @@ def _chain(image: ElfImage, address: int | None, layout: str) -> Iterator[tuple[
     """Records whose last field is the distance to the next one."""
     if address is None:
         return
+    record = struct.Struct(image.order + layout)
+    offset = image.offset_of(address, "version table")
     for _ in range(INDEX_MASK):
-        *fields, distance = image.unpack(layout, address, "version table")
+        *fields, distance = record.unpack(image.view.read(offset, record.size, "version table"))
         yield address, fields
         if not distance:
             return
-        address += distance
+        address, offset = address + distance, offset + distance
     raise BadBinary("its version table never ends")

@@ -74,6 +74,8 @@ class Binary(ABC):
     """The symbol versions that it defines."""
     on_damage: Callable[[str, str], None] = field(repr=False)
     """Told the path and the reason when a part that is read later proves unreadable."""
+    answers: dict[object, object] = field(default_factory=dict, init=False, repr=False)
+    """What has been worked out about it, by question."""
 
     @cached_property
     def name(self) -> str:

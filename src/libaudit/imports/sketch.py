@@ -96,7 +96,8 @@ class Sketcher(Planner):
 
     def _if_loading(self, module: Module) -> str | None:
         """Its text, if that mentions opening a library. A long module that does imports ctypes early."""
-        source = self._environment.files.read_bytes(module.path) or b""
-        if len(source) > _HEAD and not module.folders and source.find(b"ctypes", 0, _HEAD) < 0:
-            return None
+        files = self._environment.files
+        source = files.read_start(module.path, _HEAD)
+        if len(source) == _HEAD:
+            source = (files.read_bytes(module.path) or b"") if module.folders or b"ctypes" in source else b""
         return decode_text(source) if any(mark in source for mark in _MARKS) else None

@@ -12,23 +12,26 @@ _NONE = frozenset[str]()
 def look_up(binary: ElfBinary, scope: Sequence[ElfBinary]) -> Lookup:
     """Whole sets of names at a time, which is what makes a large environment quick."""
     symbols = binary.symbols
+    offers = [(provider, provider.symbols) for provider in scope]
     bindings = []
     unresolved = {}
     for version, wanted in symbols.references.items():
-        remaining = set(wanted)
-        for provider in scope:
-            offered = provider.symbols
-            found = remaining.intersection(offered.default if version is None else offered.defined)  # G49
-            if found and version is not None:  # G46, G47
-                exact = found.intersection(offered.definitions.get(version, _NONE))
-                found = exact | (found.intersection(offered.definitions.get(None, _NONE)) - offered.hidden)
+        for provider, offered in offers:
+            found = wanted & (offered.default if version is None else offered.defined)  # G49
+            if not found:
+                continue
+            if version is not None and not found <= (exact := offered.definitions.get(version, _NONE)):
+                found = (found & exact) | (
+                    found & offered.definitions.get(None, _NONE)
+                ) - offered.hidden  # G46, G47
             if found:
-                bindings.append(Binding(provider, version, frozenset(found)))
-                remaining -= found
-                if not remaining:
+                bindings.append(Binding(provider, version, found))
+                if len(found) == len(wanted):
                     break
-        if strong := remaining and remaining - symbols.weak_references:  # G38
-            unresolved[version] = strong
+                wanted -= found
+        else:
+            if strong := wanted - symbols.weak_references:  # G38
+                unresolved[version] = set(strong)
     return Lookup(tuple(bindings), unresolved)
 
 
@@ -42,6 +45,9 @@ def share_unique(bindings: Sequence[Binding], first_bound: dict[str, ElfBinary])
     shared = []
     for binding in bindings:
         assert isinstance(binding.provider, ElfBinary)
+        if not binding.provider.symbols.unique:
+            shared.append(binding)
+            continue
         elsewhere: dict[ElfBinary, set[str]] = {}
         for name in sorted(binding.symbols & binding.provider.symbols.unique):
             first = first_bound.setdefault(name, binding.provider)

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import TypeVar
-from weakref import WeakKeyDictionary
+from typing import TypeVar, cast
 
 from libaudit.binaries.records import Binary
 
@@ -11,13 +10,10 @@ Answer = TypeVar("Answer")
 
 
 def per_binary(ask: Callable[[Binary], Answer]) -> Callable[[Binary], Answer]:
-    """The answer must not refer to the binary, or neither would ever be freed."""
-    answers: WeakKeyDictionary[Binary, Answer] = WeakKeyDictionary()
-
     @wraps(ask)
     def remembered(binary: Binary) -> Answer:
-        if binary not in answers:
-            answers[binary] = ask(binary)
-        return answers[binary]
+        if ask not in binary.answers:
+            binary.answers[ask] = ask(binary)
+        return cast(Answer, binary.answers[ask])
 
     return remembered
