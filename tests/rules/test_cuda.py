@@ -124,6 +124,7 @@ def test_having_no_gpu_is_no_alarm(venv, tmp_path):
 
 
 MACHINE_CODE, PTX, ONE_ARCHITECTURE = 2, 1, 0x100000
+LINK_STUB = [f"KIND={MACHINE_CODE}", "ARCHITECTURE=75", "SIZE=1904"]
 
 
 @pytest.mark.parametrize(
@@ -143,3 +144,21 @@ def test_code_for_the_named_gpu(venv, kind, built, flags, gpu, runs):
         "cuda_fatbin.c", defines=[f"KIND={kind}", f"ARCHITECTURE={built}", f"FLAGS={flags}"]
     )
     assert alarms(venv.scan("app", cuda_arch=gpu)) == ([] if runs else ["warning cuda-arch"])
+
+
+@pytest.mark.parametrize(("gpu", "expected"), [("sm_90", []), ("sm_100", ["warning cuda-arch"])])
+def test_kernels_that_lie_among_the_data_count(venv, tmp_path, gpu, expected):
+    """As in cuFFT, whose fat binary section has only a stub for nvcc's default architecture."""
+    kernels = compile_library(
+        tmp_path / "kernels.o",
+        "cuda_fatbin.c",
+        defines=[f"KIND={MACHINE_CODE}", "ARCHITECTURE=90", 'SECTION=".data.rel.ro"'],
+        flags=["-c"],
+    )
+    venv.package("app").extension("cuda_fatbin.c", links=[kernels], defines=LINK_STUB)
+    assert alarms(venv.scan("app", cuda_arch=gpu)) == expected
+
+
+def test_the_stub_that_nvcc_links_in_is_no_kernel(venv):
+    venv.package("app").extension("cuda_fatbin.c", defines=LINK_STUB)
+    assert venv.scan("app", cuda_arch="sm_90").findings == ()

@@ -8,10 +8,13 @@ from libaudit.binaries.records import BadBinary, Binary
 from libaudit.binaries.view import FileView, viewing
 
 _MAGIC = struct.pack("<IHH", 0xBA55ED50, 1, 16)
-_ENTRY = struct.Struct("<H2xIQ12xI8xQ")
+_ENTRY = struct.Struct("<H2xIQ12xI8xQ8xQ")
 _PTX, _SASS = 1, 2
 _ONE_ARCHITECTURE, _ONE_FAMILY = 0x100000, 0x200000
-_BLOCK = 2**20
+_FIRST_BLOCK, _LARGEST_BLOCK = 2**10, 2**20
+# nvcc adds machine code without a kernel, for its default architecture, to whatever it links. That
+# takes up to 2,248 bytes, and one empty kernel 2,984.
+_LARGEST_STUB = 2400
 
 
 class GpuCode(NamedTuple):
@@ -38,33 +41,41 @@ def gpu_code(binary: Binary, gpu: int) -> set[GpuCode]:
     found: set[GpuCode] = set()
     try:
         with viewing(binary.path) as view:
-            for offset, size in binary.gpu_code_ranges():
-                for code in _containers(view, offset, min(offset + size, view.size)):
-                    found.add(code)
-                    if code.runs_on(gpu):
-                        return found
+            for code in _all_code(binary, view):
+                found.add(code)
+                if code.runs_on(gpu):
+                    break
     except (BadBinary, _Unexpected):
         return set()
     return found
 
 
+def _all_code(binary: Binary, view: FileView) -> Iterator[GpuCode]:
+    ranges = list(binary.gpu_code_ranges())
+    # cuFFT keeps its kernels among its data, and has only a stub in the section that is meant for them.
+    for offset, size in [*ranges, (0, view.size)] if ranges else ():
+        yield from _containers(view, offset, min(offset + size, view.size))
+
+
 def _containers(view: FileView, position: int, end: int) -> Iterator[GpuCode]:
+    block = _FIRST_BLOCK
     while position + 16 <= end:
         header = view.read(position, 16, "fat binary")
         if not header.startswith(_MAGIC):
-            skip = view.read_some(position, _BLOCK + len(_MAGIC)).find(_MAGIC)
-            position += skip if skip > 0 else _BLOCK
+            skip = view.read_some(position, block + len(_MAGIC)).find(_MAGIC)
+            position += skip if skip > 0 else block
+            block = _FIRST_BLOCK if skip > 0 else min(block * 4, _LARGEST_BLOCK)
             continue
         entry, position = position + 16, position + 16 + int.from_bytes(header[8:], "little")
         if position > end:
             raise _Unexpected
         while entry < position:
-            kind, header_size, size, architecture, flags = _ENTRY.unpack(
+            kind, header_size, size, architecture, flags, unpacked_size = _ENTRY.unpack(
                 view.read(entry, _ENTRY.size, "fat binary")
             )
             if header_size < _ENTRY.size or not 0 < architecture < 1000:
                 raise _Unexpected
-            if kind in (_PTX, _SASS):
+            if kind == _PTX or (kind == _SASS and (unpacked_size or size) > _LARGEST_STUB):
                 yield GpuCode(
                     kind == _PTX,
                     architecture,

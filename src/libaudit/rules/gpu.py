@@ -42,10 +42,12 @@ def _stub(run: Run, stub: Binary, user: LoadedObject) -> Draft:
     """C11. On a machine without a GPU the stub is there on purpose, to let imports through."""
     real = [copy for copy, _ in run.process.findable("libcuda.so.1", user) if not cuda.is_driver_stub(copy)]
     is_loaded = user.binary is stub
+    package = run.package_of(user)
+    victim = name_of(user.ancestry[0]) if package.kind == "system" else package.name
     return Draft(
         "cuda-driver",
         _severity(run, user) if real or is_loaded else Severity.WARNING,
-        f"{run.package_of(user).name} gets the toolkit's stub libcuda.so.1, so no GPU will be found",
+        f"{victim} gets the toolkit's stub libcuda.so.1, so no GPU will be found",
         ("stub",),
         symptom="CUDA driver is a stub library",
         evidence=[
