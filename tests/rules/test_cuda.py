@@ -162,3 +162,12 @@ def test_kernels_that_lie_among_the_data_count(venv, tmp_path, gpu, expected):
 def test_the_stub_that_nvcc_links_in_is_no_kernel(venv):
     venv.package("app").extension("cuda_fatbin.c", defines=LINK_STUB)
     assert venv.scan("app", cuda_arch="sm_90").findings == ()
+
+
+def test_kernels_in_a_library_that_only_a_plugin_needs(venv):
+    package = venv.package("app", "")
+    defines = [f"KIND={MACHINE_CODE}", "ARCHITECTURE=80"]
+    kernels = package.library("libkernels.so", "cuda_fatbin.c", defines=defines)
+    package.library("libfront.so", links=[kernels], runpath="$ORIGIN")
+    assert alarms(venv.scan(cuda_arch="sm_70")) == ["warning cuda-arch"]
+    assert alarms(venv.scan(cuda_arch="sm_80")) == []

@@ -103,7 +103,8 @@ def _old_driver(
 
 def _architectures(run: Run, gpu: int) -> Iterator[Draft]:
     """C15: per package, since one may ship a library for each architecture and pick at run time."""
-    tried = (a.outcome.root for a in run.attempts if a.outcome.root and a.request.standing is Standing.PLUGIN)
+    plugins = (a for a in run.attempts if a.outcome.root and a.request.standing is Standing.PLUGIN)
+    tried = (loaded for attempt in plugins for loaded in attempt.outcome.added)
     unfit: dict[LoadedObject, list[str]] = {}
     served = set()
     for loaded in dict.fromkeys([*run.objects, *tried]):
