@@ -28,14 +28,10 @@ def main() -> None:
 
 
 def _run() -> None:
-    # What the imports create lives to the end, so collecting it, now or at exit, is lost time.
-    gc.disable()
     import typer
 
     from libaudit.cli.app import app
 
-    gc.freeze()
-    gc.enable()
     try:
         app(prog_name="libaudit")
     except SystemExit as ending:

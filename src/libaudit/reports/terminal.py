@@ -1,14 +1,10 @@
 """Lines of styled text. What comes from files goes in as plain text, never as markup or escapes."""
 
-import io
 import os
 import re
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
-
-from rich.console import Console
-from rich.text import Text
 
 from libaudit.results import Library, Target
 from libaudit.wording import printable
@@ -30,14 +26,14 @@ class Screen:
 class Page:
     def __init__(self, screen: Screen, target: Target | None = None) -> None:
         self.screen = screen
-        self._lines: list[Text] = []
+        self._lines: list[list[tuple[str, str]]] = []
         self._site: str | None = None
         self._prefix = target.path + os.sep if target and target.kind in ("venv", "conda", "folder") else None
 
     def line(self, *spans: Span) -> None:
         """Never broken, so that paths and commands can be copied."""
         pairs = ((span, "") if isinstance(span, str) else span for span in spans)
-        self._lines.append(Text.assemble(*((printable(text), style) for text, style in pairs)))
+        self._lines.append([(printable(text), style) for text, style in pairs if text])
 
     def paragraph(self, lead: Span, text: str, style: str = "", indent: int | None = None) -> None:
         """Wrapped at spaces, with `lead` before the first line."""
@@ -84,18 +80,17 @@ class Page:
         return [self.path(library.path), (f"  ({', '.join(filter(None, [owner, remark]))})", "dim")]
 
     def render(self) -> str:
-        buffer = io.StringIO()
-        console = Console(
-            file=buffer,
-            force_terminal=self.screen.colour,
-            color_system="standard" if self.screen.colour else None,
-            no_color=False,
-            legacy_windows=False,
-            highlight=False,
-        )
-        legend = [Text(f"$SITE = $ENV/{self._site}", "dim")] if self._site else []
+        legend = [[(f"$SITE = $ENV/{self._site}", "dim")]] if self._site else []
         header = next((number for number, line in enumerate(self._lines) if not line), 0)
-        console.print(
-            Text("\n").join([*self._lines[:header], *legend, *self._lines[header:]]), soft_wrap=True
-        )
-        return buffer.getvalue() if self.screen.unicode else buffer.getvalue().translate(_ASCII)
+        lines = [*self._lines[:header], *legend, *self._lines[header:]]
+        paint = _painted if self.screen.colour else lambda text, style: text
+        page = "\n".join("".join(paint(*span) for span in line) for line in lines) + "\n"
+        return page if self.screen.unicode else page.translate(_ASCII)
+
+
+def _painted(text: str, style: str) -> str:
+    # Imported here, since a plain report is ready sooner than rich has loaded.
+    from rich.color import ColorSystem
+    from rich.style import Style
+
+    return Style.parse(style).render(text, color_system=ColorSystem.STANDARD) if style else text
