@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:
@@ -39,10 +40,12 @@ def dotted(version: Iterable[int]) -> str:
     return ".".join(map(str, version))
 
 
+@lru_cache(maxsize=2**14)
 def canonical_name(distribution: str) -> str:
     return re.sub(r"[-_.]+", "-", distribution).lower()
 
 
+@lru_cache(maxsize=2**14)
 def library_stem(file_name: str) -> str:
     """`libgomp` for `libgomp-a34b3233.so.1.0.0`: what is left when a wheel is rebuilt."""
     stem = re.sub(r"\.(cpython-|cp3|abi3|so\b|dll$|pyd$|dylib$).*", "", file_name, flags=re.IGNORECASE)

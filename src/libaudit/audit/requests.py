@@ -21,11 +21,19 @@ _NOT_FOR_USERS = frozenset(
 
 def top_level_modules(environment: Environment, distribution: Distribution) -> list[Module]:
     """What a user of the distribution would import. Helpers that lie beside a package are left out."""
+    if distribution not in environment.top_levels:
+        environment.top_levels[distribution] = _top_level_modules(environment, distribution)
+    return environment.top_levels[distribution]
+
+
+def _top_level_modules(environment: Environment, distribution: Distribution) -> list[Module]:
     places = [
         (*file.package, os.path.basename(file.path))
         for file in environment.files_by_owner.get(distribution, ())
     ]
     for path in distribution.files:
+        if "/" in path and not path.endswith("/__init__.py") and "site-packages/" not in path:
+            continue
         _, _, relative = path.rpartition("site-packages/")
         if relative.count("/") < 4 and (relative.endswith("/__init__.py") or "/" not in relative):
             places.append(tuple(relative.split("/")))

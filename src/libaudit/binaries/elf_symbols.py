@@ -1,5 +1,6 @@
 """An ELF file's dynamic symbols as the sets that the loader works with, each built when first needed."""
 
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import compress, filterfalse, groupby
@@ -26,6 +27,7 @@ _EXPORTABLE = _selector(
 )
 _VISIBLE = _selector(lambda other: other & 3 in (0, STV_PROTECTED))
 _DEFAULT_VISIBILITY = _selector(lambda other: other & 3 == 0)
+_NOT_ZERO = _selector(bool)
 _NOT_LOCAL = _selector(lambda info: info >> 4 != 0)
 _VAGUE = _selector(lambda info: info >> 4 in (STB_WEAK, STB_GNU_UNIQUE))
 _WEAK = _selector(lambda info: info >> 4 == STB_WEAK)
@@ -62,7 +64,7 @@ class ElfSymbols:
 
     @cached_property
     def undefined(self) -> frozenset[str]:
-        return self._names_at(filterfalse(self._table.section.__getitem__, self._looked_up))
+        return self._names_at(filterfalse(self._table.section.__getitem__, self._foreign))
 
     @cached_property
     def vague(self) -> frozenset[str]:
@@ -84,6 +86,8 @@ class ElfSymbols:
     @cached_property
     def hidden(self) -> frozenset[str]:
         """Names that have only non-default versions."""
+        if self._table.versym.tobytes()[sys.byteorder == "little" :: 2].isascii():
+            return frozenset()  # no entry has its top bit set
         old = self._versioned(lambda entry: entry >= HIDDEN_VERSION)
         return old and old - self._versioned(lambda entry: entry < HIDDEN_VERSION)
 
@@ -99,13 +103,26 @@ class ElfSymbols:
         return self._by_version(self._looked_up)
 
     @cached_property
+    def own_references(self) -> ByVersion:
+        """Those of `references` that the file exports, which only an earlier object can take."""
+        return self._by_version(list(filter(self._exported.__getitem__, self._looked_up)))
+
+    @cached_property
+    def foreign_references(self) -> ByVersion:
+        """The rest."""
+        return self._by_version(self._foreign)
+
+    @cached_property
     def reference_order(self) -> tuple[str, ...]:
         """The same names, in the order of their relocations."""
-        return tuple(map(self._table.names.__getitem__, self._looked_up))
+        table = self._table
+        indexes = filter(None, dict.fromkeys(table.eager.symbols + table.lazy.symbols))
+        return tuple(map(table.names.__getitem__, filter(self._is_looked_up.__getitem__, indexes)))
 
     @cached_property
     def weak_references(self) -> frozenset[str]:
-        return self._names_at(filter(self._table.info.translate(_WEAK).__getitem__, self._looked_up))
+        """Of the foreign ones."""
+        return self._names_at(filter(self._table.info.translate(_WEAK).__getitem__, self._foreign))
 
     @cached_property
     def lazy_references(self) -> frozenset[str]:
@@ -130,11 +147,12 @@ class ElfSymbols:
     def _exported(self) -> bytes:
         """A one for each symbol that is a definition (G37)."""
         table = self._table
-        placed = bytes(map(bool, table.section))
+        halves = table.section.tobytes().translate(_NOT_ZERO)
+        placed = (int.from_bytes(halves[0::2]) | int.from_bytes(halves[1::2])).to_bytes(len(table.section))
         mask = bytearray(
             _both(_both(placed, table.info.translate(_EXPORTABLE)), table.other.translate(_VISIBLE))
         )
-        if 0 in compress(table.value, mask):
+        if bytes(table.value.itemsize) in table.value[max(mask.find(1), 0) :].tobytes():
             for index in [index for index in compress(range(len(mask)), mask) if not table.value[index]]:
                 mask[index] = table.section[index] == SHN_ABS or table.info[index] & 15 == STT_TLS
         return bytes(mask)
@@ -145,7 +163,14 @@ class ElfSymbols:
 
     @cached_property
     def _looked_up(self) -> list[int]:
-        return list(filter(self._is_looked_up.__getitem__, self._table.relocated))
+        relocated = self._table.relocated
+        if relocated and self._is_looked_up.find(0, relocated[0]) < 0:
+            return relocated
+        return list(filter(self._is_looked_up.__getitem__, relocated))
+
+    @cached_property
+    def _foreign(self) -> list[int]:
+        return list(filterfalse(self._exported.__getitem__, self._looked_up))
 
     def _names_at(self, indexes: Iterable[int]) -> frozenset[str]:
         return frozenset(map(self._table.names.__getitem__, indexes))
@@ -163,9 +188,13 @@ class ElfSymbols:
         return frozenset(compress(self._table.names, _both(self._exported, chosen)))
 
     def _by_version(self, indexes: Sequence[int]) -> ByVersion:
+        """The indexes are in rising order."""
         versym = self._table.versym
-        if not versym:
-            return {None: self._names_at(indexes)}
+        if not versym or not indexes:
+            return {None: self._names_at(indexes)} if indexes else {}
+        stretch = versym[indexes[0] : indexes[-1] + 1]
+        if stretch == stretch[:1] * len(stretch):
+            return {self._version_names.get(stretch[0] & INDEX_MASK): self._names_at(indexes)}
         by_entry = groupby(sorted(indexes, key=versym.__getitem__), key=versym.__getitem__)
         groups: dict[str | None, frozenset[str]] = {}
         for entry, members in by_entry:

@@ -27,12 +27,10 @@ class SymbolTable:
     def __init__(self, image: ElfImage | None = None) -> None:
         self.names: list[str] = []
         self.info = self.other = b""
-        self.section: Sequence[int] = ()
-        self.value: Sequence[int] = ()
-        self.versym: Sequence[int] = ()
+        self.section, self.value, self.versym = array("H"), array("Q"), array("H")
         self.eager, self.lazy = Relocations(), Relocations()
         self.relocated: list[int] = []
-        """The symbols that relocations name, in their order."""
+        """The symbols that relocations name, in the table's order."""
         if image and DT_SYMTAB in image.tags:
             self._read(image)
 
@@ -41,8 +39,8 @@ class SymbolTable:
         self.eager.read(image, DT_RELA, DT_RELASZ, tags.get(DT_RELACOUNT, 0), addend=True)
         self.eager.read(image, DT_REL, DT_RELSZ, tags.get(DT_RELCOUNT, 0), addend=False)
         self.lazy.read(image, DT_JMPREL, DT_PLTRELSZ, 0, addend=tags.get(DT_PLTREL) == DT_RELA)
-        self.relocated = list(filter(None, dict.fromkeys(self.eager.symbols + self.lazy.symbols)))
-        count = max(_hashed_count(image), max(self.relocated, default=0) + 1)
+        self.relocated = sorted({*self.eager.symbols, *self.lazy.symbols} - {0})
+        count = max(_hashed_count(image), self.relocated[-1] + 1 if self.relocated else 1)
         data = image.at(tags[DT_SYMTAB], count * (24 if image.wide else 16), "symbol table")
         words, halves = _numbers(image, "I", data), _numbers(image, "H", data)
         if image.wide:
@@ -51,7 +49,7 @@ class SymbolTable:
         else:
             starts, self.value = words[0::4], words[1::4]
             self.info, self.other, self.section = data[12::16], data[13::16], halves[7::8]
-        self.names = _names(image, starts)
+        self.names = _names(image, starts.tolist())
         if DT_VERSYM in tags:
             self.versym = _numbers(image, "H", image.at(tags[DT_VERSYM], count * 2, "version table"))
 
@@ -64,7 +62,7 @@ def _names(image: ElfImage, starts: Sequence[int]) -> list[str]:
     names: list[str] = []
     allowance = MAX_NAME_GROWTH * size + 2**20  # names may overlap, so a small file could spell out gigabytes
     batch_size = max(1, 2**28 // (size + 1))
-    if max(starts) >= size or find("\0", max(starts)) < 0:
+    if find("\0", max(starts)) < 0:
         raise BadBinary("its symbol names do not fit its string table")
     for first in range(0, len(starts), batch_size):
         batch = [text[start : find("\0", start)] for start in starts[first : first + batch_size]]

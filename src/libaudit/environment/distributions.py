@@ -12,6 +12,9 @@ from libaudit.filesystem import FileSystem
 from libaudit.wording import canonical_name
 
 _HEADER = re.compile(r"^(name|version|requires-dist)[ \t]*:[ \t]*(.*?)[ \t]*$", re.MULTILINE | re.IGNORECASE)
+# Without quotes, padding or backslashes, which is how installers write it, RECORD needs no CSV reader.
+_NOT_PLAIN = ('"', "\\", " ", "\t")
+_PLAIN_ROW = re.compile(r"\n([^,\n]+),([^,\n]*)")
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,8 +84,14 @@ def _record_rows(files: FileSystem, path: str) -> dict[str, str]:
         text = files.read_text(path) or ""
         if "\0" in text:
             raise csv.Error("it is not text")
-        rows = csv.reader(text.splitlines())
-        return {row[0].strip().replace("\\", "/"): row[1].strip() for row in rows if len(row) > 1 and row[0]}
+        if any(map(text.__contains__, _NOT_PLAIN)):
+            rows = (row for row in csv.reader(text.splitlines()) if len(row) > 1 and row[0])
+            hashes = {row[0].strip().replace("\\", "/"): row[1].strip() for row in rows}
+        else:
+            hashes = dict(_PLAIN_ROW.findall("\n" + text))
+        if text.strip() and not hashes:
+            raise csv.Error("it has no columns separated by commas")
+        return hashes
     except csv.Error as error:
         files.unreadable[path] = f"not a valid RECORD: {error}"
         return {}

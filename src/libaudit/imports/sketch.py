@@ -4,7 +4,8 @@ A sketch of `import package` holds only the libraries that its modules open by h
 extension loaded beside them, that shows whether a package is worth following exactly.
 """
 
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterator
 
 from libaudit.environment.model import Environment
 from libaudit.environment.modules import Module
@@ -18,6 +19,7 @@ _MARKS = (b"DLL(", b"dlopen", b"LoadLibrary(", b"load_library(")
 _DEEPEST = 20
 _HEAD = 2**13
 _NOT_IMPORTED = ("test", "tests", "testing", "__pycache__")
+_Reader = Callable[[str, bool], bytes | None]
 
 
 class Sketcher(Planner):
@@ -53,10 +55,10 @@ class Sketcher(Planner):
         if top not in self._openers:
             names = (name for name in known.table().modules if f"{name}.".startswith(f"{top.name}."))
             listed = (module for module in map(self.find, names) if module and module.kind == "source")
-            sources = {
-                module: text for module in self._near_top(top, 2) if (text := self._if_loading(module))
-            }
-            direct = (module for module, text in sources.items() if Source(text).opens_at_top_level())
+            sources = dict(self._sources(top, 2, self._if_loading))
+            direct = (
+                module for module, text in sources.items() if Source(decode_text(text)).opens_at_top_level()
+            )
             # The package itself may call a loader that lives in one of the others.
             candidates = dict.fromkeys(
                 [*([top] if sources and top.kind == "source" else []), *direct, *listed]
@@ -71,7 +73,7 @@ class Sketcher(Planner):
     def may_import(self, top: Module, extension: Module) -> bool:
         """Whether a module that names the extension imports it, or one that calls into such a module."""
         files = self._environment.files
-        texts = {module: files.read_bytes(module.path) or b"" for module in self._near_top(top, _DEEPEST)}
+        texts = dict(self._sources(top, _DEEPEST, lambda path, is_package: files.read_bytes(path)))
         name = extension.name.rpartition(".")[2]
         naming = [module for module, text in texts.items() if name.encode() in text]
         functions = {
@@ -84,20 +86,29 @@ class Sketcher(Planner):
         events = (event for module in (*naming, *calling) for event in self._exact.plan(module).events)
         return any(isinstance(event, Import) and event.module is extension for event in events)
 
-    def _near_top(self, module: Module, depth: int) -> Iterator[Module]:
-        if module.kind == "source":
-            yield module
+    def _sources(self, module: Module, depth: int, read: _Reader) -> Iterator[tuple[Module, bytes]]:
+        """The module and those below it, each with its text, where `read` gives one."""
+        if module.kind == "source" and (text := read(module.path, bool(module.folders))):
+            yield module, text
         for folder in module.folders if depth else ():
             for entry, is_folder in self._environment.files.entries(folder).items():
                 name = entry if is_folder else entry.removesuffix(".py")
-                if name != "__init__" and name not in _NOT_IMPORTED and name.isidentifier():
+                if name == "__init__" or name in _NOT_IMPORTED or not name.isidentifier():
+                    continue
+                if is_folder:
                     child = self._environment.finder.child(module, name)
-                    yield from self._near_top(child, depth - 1) if child else ()
+                    yield from self._sources(child, depth - 1, read) if child else ()
+                elif name != entry and (text := read(folder + os.sep + entry, False)):
+                    child = self._environment.finder.child(module, name)
+                    if child and child.kind == "source" and not child.folders:
+                        yield child, text
 
-    def _if_loading(self, module: Module) -> str | None:
+    def _if_loading(self, path: str, is_package: bool) -> bytes | None:
         """Its text, if that mentions opening a library. A long module that does imports ctypes early."""
         files = self._environment.files
-        source = files.read_start(module.path, _HEAD)
+        source = files.read_start(path, _HEAD)
         if len(source) == _HEAD:
-            source = (files.read_bytes(module.path) or b"") if module.folders or b"ctypes" in source else b""
-        return decode_text(source) if any(mark in source for mark in _MARKS) else None
+            if not is_package and b"ctypes" not in source:
+                return None
+            source = files.read_bytes(path) or b""
+        return source if any(map(source.__contains__, _MARKS)) else None

@@ -19,9 +19,9 @@ _LOADER_WORDS = (
     "LoadLibraryW(",
     "LoadLibraryExW(",
     "DllDirector",
-    "load_library(",
     "add_dll_directory(",
 )
+_LOAD_LIBRARY = re.compile(r"load_library\((?<![a-z]load_library\()")  # and no reload_library
 _MATTERS = re.compile(r"import[ _]|environ(?:\[|\.setdefault)|sys\.path\.|(?:_load|load_|dll|_lib)\w*\(")
 _IMPORTS = re.compile(r"import[ _]")
 _BARE_CALL = re.compile(r"(\w+)(?:\.(\w+))?\(")
@@ -157,7 +157,7 @@ def _assigned_by(statement: str) -> list[str]:
 
 
 def _opens(text: str) -> bool:
-    return any(word in text for word in _LOADER_WORDS)
+    return any(word in text for word in _LOADER_WORDS) or _LOAD_LIBRARY.search(text) is not None
 
 
 def _bracket_depth(text: str) -> int:

@@ -35,7 +35,7 @@ class Lookups:
 
 def _definers(binaries: Sequence[ElfBinary], scope: Scope) -> list[Scope]:
     """For each, the part of the scope that defines something it wants, so that none walks all of it."""
-    wanted = [set(binary.symbols.reference_order) for binary in binaries]
+    wanted = [set[str]().union(*binary.symbols.references.values()) for binary in binaries]
     by_any = set[str]().union(*wanted)
     places = defaultdict(list)
     for place, provider in enumerate(scope):

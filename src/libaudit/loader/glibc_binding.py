@@ -1,5 +1,6 @@
 """Which definition each reference gets (G30 to G49), and in what order objects are relocated."""
 
+import itertools
 from collections.abc import Sequence
 
 from libaudit.binaries.elf import ElfBinary
@@ -12,27 +13,34 @@ _NONE = frozenset[str]()
 def look_up(binary: ElfBinary, scope: Sequence[ElfBinary]) -> Lookup:
     """Whole sets of names at a time, which is what makes a large environment quick."""
     symbols = binary.symbols
-    offers = [(provider, provider.symbols) for provider in scope]
-    bindings = []
+    bindings: list[Binding] = []
     unresolved = {}
-    for version, wanted in symbols.references.items():
-        for provider, offered in offers:
-            found = wanted & (offered.default if version is None else offered.defined)  # G49
-            if not found:
-                continue
-            if version is not None and not found <= (exact := offered.definitions.get(version, _NONE)):
-                found = (found & exact) | (
-                    found & offered.definitions.get(None, _NONE)
-                ) - offered.hidden  # G46, G47
-            if found:
-                bindings.append(Binding(provider, version, found))
-                if len(found) == len(wanted):
-                    break
-                wanted -= found
-        else:
-            if strong := wanted - symbols.weak_references:  # G38
-                unresolved[version] = set(strong)
+    for version, wanted in symbols.foreign_references.items():
+        if (left := _bind(wanted, version, scope, bindings)) and (strong := left - symbols.weak_references):
+            unresolved[version] = set(strong)  # G38
+    earlier = list(itertools.takewhile(lambda provider: provider is not binary, scope))
+    for version, wanted in symbols.own_references.items():
+        if left := _bind(wanted, version, earlier, bindings):
+            bindings.append(Binding(binary, version, left))
     return Lookup(tuple(bindings), unresolved)
+
+
+def _bind(
+    wanted: frozenset[str], version: str | None, scope: Sequence[ElfBinary], bindings: list[Binding]
+) -> frozenset[str]:
+    """Adds to the bindings, and returns the names that are left."""
+    for provider in scope:
+        offered = provider.symbols
+        found = wanted & (offered.default if version is None else offered.defined)  # G49
+        if found and version is not None and not found <= (exact := offered.definitions.get(version, _NONE)):
+            unversioned = (found & offered.definitions.get(None, _NONE)) - offered.hidden  # G46, G47
+            found = (found & exact) | unversioned
+        if found:
+            bindings.append(Binding(provider, version, found))
+            if len(found) == len(wanted):
+                return _NONE
+            wanted -= found
+    return wanted
 
 
 def look_up_own_first(binary: ElfBinary, scope: Sequence[ElfBinary]) -> Lookup:

@@ -9,6 +9,7 @@ from libaudit.runtimes.memo import per_binary
 from libaudit.wording import numbers_in
 
 _OLD, _OLDEST, _NEW = "numpy.core._multiarray_umath", "numpy.core.multiarray", "numpy._core"
+_TABLE = "_ARRAY_API"
 _SIZE_CHANGED = "size changed, may indicate binary incompatibility"
 _C_API_FAILURE = "module compiled against ABI version"
 
@@ -28,9 +29,10 @@ def build_of(binary: Binary) -> NumpyBuild | None:
     fetches_table = "PyCapsule_GetPointer" in imports and "PyImport_ImportModule" in imports
     if not fetches_table or binary.defines("PyInit__multiarray_umath"):
         return None
-    if not find_text(binary, rb"_ARRAY_API"):
+    texts = texts_present(binary, _TABLE, _NEW)
+    if _TABLE not in texts:
         return None
-    if texts_present(binary, _NEW):
+    if _NEW in texts:
         return NumpyBuild(True, False)
     texts = texts_present(binary, _OLD, _OLDEST, _C_API_FAILURE)
     return NumpyBuild(False, _C_API_FAILURE in texts or _OLD in texts) if texts & {_OLD, _OLDEST} else None
