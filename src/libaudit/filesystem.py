@@ -13,6 +13,7 @@ import os
 import stat
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import BinaryIO, Literal
 
 MAX_LINKS = 40
@@ -191,12 +192,16 @@ class FileSystem:
     def _list_on_disk(self, real: str) -> dict[str, bool]:
         try:
             with os.scandir(real) as listing:
-                return dict(
-                    sorted(
-                        (entry.name, self.is_folder(entry.path) if entry.is_symlink() else entry.is_dir())
-                        for entry in listing
-                    )
-                )
+                entries = sorted(listing, key=attrgetter("name"))
+            names = dict.fromkeys(map(attrgetter("name"), entries), False)
+            for entry in [entry for entry in entries if not entry.is_file(follow_symlinks=False)]:
+                if entry.is_symlink():
+                    names[entry.name] = self.is_folder(entry.path)
+                elif entry.is_dir():
+                    names[entry.name] = True
+                    if not self.overlay:
+                        self._real[entry.path] = entry.path
+            return names
         except NotADirectoryError:
             return {}
         except OSError as error:

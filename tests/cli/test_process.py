@@ -114,3 +114,14 @@ def test_an_internal_error_is_status_2_and_says_how_to_report_it(fault):
     assert (result.returncode, result.stdout) == (2, "")
     assert f"internal error: {fault}" in result.stderr and "LIBAUDIT_TRACEBACK=1" in result.stderr
     assert "Traceback" not in result.stderr
+
+
+@pytest.mark.parametrize("output_format", ["text", "json"])
+def test_a_broken_libstdcxx_on_the_library_path_does_not_stop_a_scan(venv, tmp_path, output_format):
+    (tmp_path / "libstdc++.so.6").write_bytes(b"not a library")
+    venv.package("app").extension("caller.c", defines=["CALLS=_ZN4shop4openEv"])
+
+    result = libaudit_command("scan", venv.path, "--format", output_format, env={"LD_LIBRARY_PATH": tmp_path})
+
+    assert (result.returncode, result.stderr) == (1, "")
+    assert "_ZN4shop4openEv" in result.stdout

@@ -1,7 +1,7 @@
 """One audit, from the target to the report."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from libaudit.audit.contests import Contests
 from libaudit.audit.findings import Findings
@@ -19,8 +19,7 @@ from libaudit.rules.engine import judge
 from libaudit.simulation.run import Request, Run
 
 
-@dataclass(frozen=True)
-class Audit:
+class Audit(NamedTuple):
     report: Report
     runs: Sequence[Run]
     """The process that was asked for, or one for each distribution."""

@@ -47,6 +47,7 @@ class Segment(NamedTuple):
 class ElfImage:
     def __init__(self, view: FileView) -> None:
         self.view = view
+        self._last_strings = 0, b""
         header = view.read_some(0, 64)
         if len(header) < 64:
             raise BadBinary("file too short", refused=True)
@@ -130,8 +131,13 @@ class ElfImage:
 
     def string(self, index: int) -> str:
         start = self._strings + index
-        for size in (256, MAX_NAME_BYTES):
-            text, end, _ = self.view.read_some(start, size).partition(b"\0")
+        # The names that the loader needs at once lie together, so one read serves most of them.
+        near, block = self._last_strings
+        if start >= near and (stop := block.find(0, start - near)) >= 0:
+            return block[start - near : stop].decode("utf-8", "surrogateescape")
+        for size in (512, MAX_NAME_BYTES):
+            self._last_strings = start, self.view.read_some(start, size)
+            text, end, _ = self._last_strings[1].partition(b"\0")
             if end:
                 return text.decode("utf-8", "surrogateescape")
         raise BadBinary("a name lies outside its string table")

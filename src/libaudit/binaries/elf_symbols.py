@@ -1,9 +1,11 @@
 """An ELF file's dynamic symbols as the sets that the loader works with, each built when first needed."""
 
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
-from itertools import compress, filterfalse, groupby
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from functools import cached_property, reduce
+from itertools import compress
+from operator import and_, not_
 
 from libaudit.binaries.elf_tables import SymbolTable
 from libaudit.binaries.elf_versions import INDEX_MASK
@@ -27,7 +29,7 @@ _EXPORTABLE = _selector(
 )
 _VISIBLE = _selector(lambda other: other & 3 in (0, STV_PROTECTED))
 _DEFAULT_VISIBILITY = _selector(lambda other: other & 3 == 0)
-_NOT_ZERO = _selector(bool)
+_ZERO, _NOT_ZERO = _selector(not_), _selector(bool)
 _NOT_LOCAL = _selector(lambda info: info >> 4 != 0)
 _VAGUE = _selector(lambda info: info >> 4 in (STB_WEAK, STB_GNU_UNIQUE))
 _WEAK = _selector(lambda info: info >> 4 == STB_WEAK)
@@ -60,11 +62,11 @@ class ElfSymbols:
 
     @cached_property
     def defined(self) -> frozenset[str]:
-        return frozenset(compress(self._table.names, self._exported))
+        return self._names_in(self._exported)
 
     @cached_property
     def undefined(self) -> frozenset[str]:
-        return self._names_at(filterfalse(self._table.section.__getitem__, self._foreign))
+        return self._names_in(_all_of(self._looked_up, self._placed.translate(_ZERO)))
 
     @cached_property
     def vague(self) -> frozenset[str]:
@@ -81,7 +83,7 @@ class ElfSymbols:
     @cached_property
     def definitions(self) -> ByVersion:
         """Defined names under each version; None holds the unversioned ones."""
-        return self._by_version(list(compress(range(len(self._exported)), self._exported)))
+        return self._by_version(self._exported)
 
     @cached_property
     def hidden(self) -> frozenset[str]:
@@ -105,7 +107,7 @@ class ElfSymbols:
     @cached_property
     def own_references(self) -> ByVersion:
         """Those of `references` that the file exports, which only an earlier object can take."""
-        return self._by_version(list(filter(self._exported.__getitem__, self._looked_up)))
+        return self._by_version(_all_of(self._looked_up, self._exported))
 
     @cached_property
     def foreign_references(self) -> ByVersion:
@@ -122,15 +124,14 @@ class ElfSymbols:
     @cached_property
     def weak_references(self) -> frozenset[str]:
         """Of the foreign ones."""
-        return self._names_at(filter(self._table.info.translate(_WEAK).__getitem__, self._foreign))
+        return self._names_in(_all_of(self._foreign, self._table.info.translate(_WEAK)))
 
     @cached_property
     def lazy_references(self) -> frozenset[str]:
         """Named only by PLT relocations (G40)."""
         table = self._table
-        return self._names_at(
-            i for i in set(table.lazy.symbols).difference(table.eager.symbols) if not table.section[i]
-        )
+        only_lazy = set(table.lazy.symbols).difference(table.eager.symbols)
+        return frozenset(table.names[index] for index in only_lazy if not table.section[index])
 
     @cached_property
     def initial_exec(self) -> tuple[str, ...]:
@@ -143,14 +144,19 @@ class ElfSymbols:
     def address_of(self, name: str) -> int:
         return self._table.value[self._table.names.index(name)]
 
+    # Each selection is a byte for each symbol, one or zero, so that whole columns combine at once.
+
+    @cached_property
+    def _placed(self) -> bytes:
+        halves = self._table.section.tobytes().translate(_NOT_ZERO)
+        return (int.from_bytes(halves[0::2]) | int.from_bytes(halves[1::2])).to_bytes(len(halves) // 2)
+
     @cached_property
     def _exported(self) -> bytes:
-        """A one for each symbol that is a definition (G37)."""
+        """The definitions (G37)."""
         table = self._table
-        halves = table.section.tobytes().translate(_NOT_ZERO)
-        placed = (int.from_bytes(halves[0::2]) | int.from_bytes(halves[1::2])).to_bytes(len(table.section))
         mask = bytearray(
-            _both(_both(placed, table.info.translate(_EXPORTABLE)), table.other.translate(_VISIBLE))
+            _all_of(self._placed, table.info.translate(_EXPORTABLE), table.other.translate(_VISIBLE))
         )
         if bytes(table.value.itemsize) in table.value[max(mask.find(1), 0) :].tobytes():
             for index in [index for index in compress(range(len(mask)), mask) if not table.value[index]]:
@@ -159,47 +165,48 @@ class ElfSymbols:
 
     @cached_property
     def _is_looked_up(self) -> bytes:
-        return _both(self._table.info.translate(_NOT_LOCAL), self._table.other.translate(_DEFAULT_VISIBILITY))
+        return _all_of(
+            self._table.info.translate(_NOT_LOCAL), self._table.other.translate(_DEFAULT_VISIBILITY)
+        )
 
     @cached_property
-    def _looked_up(self) -> list[int]:
-        relocated = self._table.relocated
-        if relocated and self._is_looked_up.find(0, relocated[0]) < 0:
-            return relocated
-        return list(filter(self._is_looked_up.__getitem__, relocated))
+    def _looked_up(self) -> bytes:
+        return _all_of(self._is_looked_up, bytes(self._table.relocated))
 
     @cached_property
-    def _foreign(self) -> list[int]:
-        return list(filterfalse(self._exported.__getitem__, self._looked_up))
+    def _foreign(self) -> bytes:
+        return _all_of(self._looked_up, self._exported.translate(_ZERO))
 
-    def _names_at(self, indexes: Iterable[int]) -> frozenset[str]:
-        return frozenset(map(self._table.names.__getitem__, indexes))
+    def _names_in(self, selection: bytes) -> frozenset[str]:
+        first, end = selection.find(1), selection.rfind(1) + 1
+        return frozenset(compress(self._table.names[first:end], selection[first:end]) if end else ())
 
     def _exported_with(self, kinds: bytes) -> frozenset[str]:
         wanted = self._table.info.translate(kinds)
-        return frozenset(compress(self._table.names, _both(self._exported, wanted)) if 1 in wanted else ())
+        return self._names_in(_all_of(self._exported, wanted)) if 1 in wanted else frozenset()
 
     def _versioned(self, wanted: Callable[[int], bool]) -> frozenset[str]:
         """The definitions whose entry in the version table is a wanted one."""
         entries = set(filter(wanted, set(self._table.versym)))
-        if not entries:
-            return frozenset()
-        chosen = bytes(map(entries.__contains__, self._table.versym))
-        return frozenset(compress(self._table.names, _both(self._exported, chosen)))
+        return self._names_in(_all_of(self._exported, bytes(map(entries.__contains__, self._table.versym))))
 
-    def _by_version(self, indexes: Sequence[int]) -> ByVersion:
-        """The indexes are in rising order."""
-        versym = self._table.versym
-        if not versym or not indexes:
-            return {None: self._names_at(indexes)} if indexes else {}
-        stretch = versym[indexes[0] : indexes[-1] + 1]
-        if stretch == stretch[:1] * len(stretch):
-            return {self._version_names.get(stretch[0] & INDEX_MASK): self._names_at(indexes)}
-        by_entry = groupby(sorted(indexes, key=versym.__getitem__), key=versym.__getitem__)
+    def _by_version(self, selection: bytes) -> ByVersion:
+        first, end = selection.find(1), selection.rfind(1) + 1
+        if not end:
+            return {}
+        entries = self._table.versym[first:end]
+        if entries == entries[:1] * len(entries):
+            version = self._version_names.get(entries[0] & INDEX_MASK) if entries else None
+            return {version: self.defined if selection == self._exported else self._names_in(selection)}
+        by_entry = defaultdict(list)
+        for entry, name in compress(
+            zip(entries, self._table.names[first:end], strict=True), selection[first:end]
+        ):
+            by_entry[entry].append(name)
         groups: dict[str | None, frozenset[str]] = {}
-        for entry, members in by_entry:
-            version, names = self._version_names.get(entry & INDEX_MASK), self._names_at(members)
-            groups[version] = groups[version] | names if version in groups else names
+        for entry, names in sorted(by_entry.items()):
+            version = self._version_names.get(entry & INDEX_MASK)
+            groups[version] = groups[version].union(names) if version in groups else frozenset(names)
         return groups
 
     def _tls_names(self, relocation: int) -> tuple[str, ...]:
@@ -208,5 +215,5 @@ class ElfSymbols:
         return tuple(dict.fromkeys(table.names[i] if self._is_looked_up[i] else OWN_BLOCK for i in indexes))
 
 
-def _both(one: bytes, other: bytes) -> bytes:
-    return (int.from_bytes(one) & int.from_bytes(other)).to_bytes(len(one))
+def _all_of(one: bytes, *others: bytes) -> bytes:
+    return reduce(and_, map(int.from_bytes, others), int.from_bytes(one)).to_bytes(len(one))

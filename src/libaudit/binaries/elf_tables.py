@@ -29,8 +29,8 @@ class SymbolTable:
         self.info = self.other = b""
         self.section, self.value, self.versym = array("H"), array("Q"), array("H")
         self.eager, self.lazy = Relocations(), Relocations()
-        self.relocated: list[int] = []
-        """The symbols that relocations name, in the table's order."""
+        self.relocated = bytearray()
+        """A one for each symbol that a relocation names."""
         if image and DT_SYMTAB in image.tags:
             self._read(image)
 
@@ -39,9 +39,13 @@ class SymbolTable:
         self.eager.read(image, DT_RELA, DT_RELASZ, tags.get(DT_RELACOUNT, 0), addend=True)
         self.eager.read(image, DT_REL, DT_RELSZ, tags.get(DT_RELCOUNT, 0), addend=False)
         self.lazy.read(image, DT_JMPREL, DT_PLTRELSZ, 0, addend=tags.get(DT_PLTREL) == DT_RELA)
-        self.relocated = sorted({*self.eager.symbols, *self.lazy.symbols} - {0})
-        count = max(_hashed_count(image), self.relocated[-1] + 1 if self.relocated else 1)
+        named = (self.eager.symbols + self.lazy.symbols).tolist()
+        count = max(_hashed_count(image), max(named, default=0) + 1)
         data = image.at(tags[DT_SYMTAB], count * (24 if image.wide else 16), "symbol table")
+        self.relocated = relocated = bytearray(count)
+        for index in named:
+            relocated[index] = 1
+        relocated[0] = 0
         words, halves = _numbers(image, "I", data), _numbers(image, "H", data)
         if image.wide:
             starts, self.value = words[0::6], _numbers(image, "Q", data)[1::3]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
-from typing import ClassVar, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
 from libaudit.platforms import Platform
 
@@ -29,8 +29,7 @@ class Link(Enum):
     AUXILIARY = "auxiliary"
 
 
-@dataclass(frozen=True)
-class Need:
+class Need(NamedTuple):
     name: str
     link: Link = Link.NORMAL
 

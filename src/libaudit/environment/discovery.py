@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from libaudit.environment.interpreter import installed_interpreter
 from libaudit.errors import TargetError
@@ -14,8 +14,7 @@ _NOT_FILES = ("proc", "sys", "dev")
 _LIBRARY_FOLDER = re.compile(r"(python|pypy)\d[\d.t]*|site-packages|dist-packages|node_modules|\.git")
 
 
-@dataclass(frozen=True)
-class Found:
+class Found(NamedTuple):
     environments: list[str]
     """Venvs and conda prefixes by their folder, other interpreters by each of their programs."""
     package_folders: list[str]

@@ -14,7 +14,7 @@ from libaudit.wording import canonical_name
 _HEADER = re.compile(r"^(name|version|requires-dist)[ \t]*:[ \t]*(.*?)[ \t]*$", re.MULTILINE | re.IGNORECASE)
 # Without quotes, padding or backslashes, which is how installers write it, RECORD needs no CSV reader.
 _NOT_PLAIN = ('"', "\\", " ", "\t")
-_PLAIN_ROW = re.compile(r"\n([^,\n]+),([^,\n]*)")
+_PLAIN_ROW = re.compile(r"\n([^,\n]{1,4096}),([^,\n]*)")
 
 
 @dataclass(frozen=True, eq=False)

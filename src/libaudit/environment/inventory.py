@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from libaudit.environment.import_path import ImportPath
 from libaudit.filesystem import FileSystem
@@ -12,8 +12,7 @@ _LIBRARY_NAME = re.compile(r".\.(so(\.\d[\w.-]*)?|pyd|dll|dylib)$", re.IGNORECAS
 _NOT_LIBRARIES = (".py", ".pyc", ".pyi", ".h", ".hmac", ".chk", ".debug", ".sig", ".txt", ".json")
 
 
-@dataclass(frozen=True)
-class NativeFile:
+class NativeFile(NamedTuple):
     path: str
     """As found, so perhaps a link."""
     package: tuple[str, ...]
@@ -55,9 +54,10 @@ def _walk(
     while pending:
         folder, package = pending.pop()
         inner = []
+        frameworks = [part.removesuffix(".framework") for part in package[-3:] if part.endswith(".framework")]
         for name, is_folder in files.entries(folder).items():
             if not is_folder:
-                if is_library_name(name) or f"{name}.framework" in package[-3:]:
+                if (not name.endswith(_NOT_LIBRARIES) and _LIBRARY_NAME.search(name)) or name in frameworks:
                     yield NativeFile(os.path.join(folder, name), package)
             elif name != "__pycache__" and not name.lower().endswith((".dist-info", ".egg-info", ".dsym")):
                 path = os.path.join(folder, name)

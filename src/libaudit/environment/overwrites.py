@@ -4,7 +4,7 @@ import base64
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from libaudit.binaries.contents import sha256_of
 from libaudit.environment.distributions import Distribution
@@ -17,8 +17,7 @@ _NO_CODE = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Overwrite:
+class Overwrite(NamedTuple):
     owners: tuple[Distribution, Distribution]
     paths: list[str]
     """Binaries first."""

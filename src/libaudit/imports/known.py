@@ -2,14 +2,12 @@
 
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 
-@dataclass(frozen=True)
-class KnownStep:
+class KnownStep(NamedTuple):
     """One of `module`, `library` and `chooser` is set."""
 
     module: str | None = None
@@ -22,22 +20,19 @@ class KnownStep:
     sure: bool = True
 
 
-@dataclass(frozen=True)
-class KnownModule:
+class KnownModule(NamedTuple):
     before: tuple[KnownStep, ...] = ()
     after: tuple[KnownStep, ...] = ()
     has_no_file: bool = False
     """An import hook supplies it, so the finder will not."""
 
 
-@dataclass(frozen=True)
-class KnownLibrary:
+class KnownLibrary(NamedTuple):
     defines: str
     at_first_call: tuple[KnownStep, ...]
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(NamedTuple):
     modules: Mapping[str, KnownModule]
     libraries: tuple[KnownLibrary, ...]
     openers: frozenset[str]

@@ -5,7 +5,7 @@ extension loaded beside them, that shows whether a package is worth following ex
 """
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 from libaudit.environment.model import Environment
 from libaudit.environment.modules import Module
@@ -15,7 +15,7 @@ from libaudit.imports.events import Failures, Import, Open, Plan, SetMode
 from libaudit.imports.planner import NO_FAILURES, Planner
 from libaudit.imports.source import Source
 
-_MARKS = (b"DLL(", b"dlopen", b"LoadLibrary(", b"load_library(")
+_MARKS = (b"DLL(", b"dlopen", b"ibrary(")  # the last for LoadLibrary and load_library
 _DEEPEST = 20
 _HEAD = 2**13
 _NOT_IMPORTED = ("test", "tests", "testing", "__pycache__")
@@ -55,20 +55,23 @@ class Sketcher(Planner):
         if top not in self._openers:
             names = (name for name in known.table().modules if f"{name}.".startswith(f"{top.name}."))
             listed = (module for module in map(self.find, names) if module and module.kind == "source")
-            sources = dict(self._sources(top, 2, self._if_loading))
-            direct = (
-                module for module, text in sources.items() if Source(decode_text(text)).opens_at_top_level()
-            )
-            # The package itself may call a loader that lives in one of the others.
-            candidates = dict.fromkeys(
-                [*([top] if sources and top.kind == "source" else []), *direct, *listed]
-            )
+            marked = ((m, Source(decode_text(text))) for m, text in self._sources(top, 2, self._if_loading))
+            sources = {module: source for module, source in marked if source.opens_by_hand}
+            direct = (module for module, source in sources.items() if source.opens_at_top_level())
+            candidates = dict.fromkeys([*[top] * self._may_call_opener(top, sources), *direct, *listed])
             self._openers[top] = [
                 module
                 for module in candidates
                 if any(isinstance(event, Open | SetMode) for event in self._exact.plan(module).events)
             ]
         return self._openers[top]
+
+    def _may_call_opener(self, top: Module, sources: Mapping[Module, Source]) -> bool:
+        """The package itself may call a loader that lives in one of its modules."""
+        if top in sources or not sources or top.kind != "source":
+            return top in sources
+        text = self._environment.files.read_text(top.path) or ""
+        return any(name in text for source in sources.values() for name in source.openers)
 
     def may_import(self, top: Module, extension: Module) -> bool:
         """Whether a module that names the extension imports it, or one that calls into such a module."""

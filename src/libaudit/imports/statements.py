@@ -4,7 +4,7 @@ import ast
 import builtins
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from libaudit.imports.expressions import Expressions, combine
 from libaudit.imports.source import ImportStatement
@@ -13,8 +13,7 @@ from libaudit.imports.values import UNKNOWN, Class, Frame, Function, Raised, Val
 _MAX_ROUNDS = 128
 
 
-@dataclass(frozen=True)
-class Exit:
+class Exit(NamedTuple):
     """A `return`, `break` or `continue` on its way out."""
 
     kind: type[ast.stmt]

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from libaudit.binaries.elf import ElfBinary
 from libaudit.binaries.elf_symbols import OWN_BLOCK
@@ -13,8 +13,7 @@ _MANY_OBJECTS = 100
 Scope = tuple[ElfBinary, ...]
 
 
-@dataclass(frozen=True)
-class Lookup:
+class Lookup(NamedTuple):
     bindings: tuple[Binding, ...]
     unresolved: dict[str | None, set[str]]
     """Strong references that nothing defines, by the version that they ask for."""

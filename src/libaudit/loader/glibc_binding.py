@@ -8,6 +8,7 @@ from libaudit.loader.elf_lookup import Lookup
 from libaudit.loader.records import Binding, LoadedObject
 
 _NONE = frozenset[str]()
+_Offer = tuple[ElfBinary, frozenset[str]]
 
 
 def look_up(binary: ElfBinary, scope: Sequence[ElfBinary]) -> Lookup:
@@ -15,10 +16,11 @@ def look_up(binary: ElfBinary, scope: Sequence[ElfBinary]) -> Lookup:
     symbols = binary.symbols
     bindings: list[Binding] = []
     unresolved = {}
+    offers = [(provider, provider.symbols.defined) for provider in scope]
     for version, wanted in symbols.foreign_references.items():
-        if (left := _bind(wanted, version, scope, bindings)) and (strong := left - symbols.weak_references):
+        if (left := _bind(wanted, version, offers, bindings)) and (strong := left - symbols.weak_references):
             unresolved[version] = set(strong)  # G38
-    earlier = list(itertools.takewhile(lambda provider: provider is not binary, scope))
+    earlier = list(itertools.takewhile(lambda offer: offer[0] is not binary, offers))
     for version, wanted in symbols.own_references.items():
         if left := _bind(wanted, version, earlier, bindings):
             bindings.append(Binding(binary, version, left))
@@ -26,10 +28,12 @@ def look_up(binary: ElfBinary, scope: Sequence[ElfBinary]) -> Lookup:
 
 
 def _bind(
-    wanted: frozenset[str], version: str | None, scope: Sequence[ElfBinary], bindings: list[Binding]
+    wanted: frozenset[str], version: str | None, offers: Sequence[_Offer], bindings: list[Binding]
 ) -> frozenset[str]:
     """Adds to the bindings, and returns the names that are left."""
-    for provider in scope:
+    for provider, defined in offers:
+        if wanted.isdisjoint(defined):
+            continue
         offered = provider.symbols
         found = wanted & (offered.default if version is None else offered.defined)  # G49
         if found and version is not None and not found <= (exact := offered.definitions.get(version, _NONE)):

@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 _OLD_MAGIC, _MAGIC = b"ld.so-1.7.0", b"glibc-ld.so.cache1.1"
 _HEADER_SIZE, _ENTRY_SIZE = 48, 24
@@ -27,8 +27,7 @@ class BadCache(Exception):
     pass
 
 
-@dataclass(frozen=True)
-class CacheEntry:
+class CacheEntry(NamedTuple):
     path: str
     for_some_processors: bool
 

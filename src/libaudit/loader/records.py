@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, IntFlag
+from typing import NamedTuple
 
 from libaudit.binaries.records import Binary
 from libaudit.binaries.store import BinaryStore
@@ -38,8 +39,7 @@ class Mode(IntFlag):
     """Windows only: `LoadLibrary`'s classic search, in place of the one that Python asks for (W14)."""
 
 
-@dataclass(frozen=True)
-class Edge:
+class Edge(NamedTuple):
     """How one need was met. `target` is None for a library that is missing or only assumed."""
 
     name: str
@@ -47,8 +47,7 @@ class Edge:
     via: str
 
 
-@dataclass(frozen=True)
-class Binding:
+class Binding(NamedTuple):
     provider: Binary
     version: str | None
     symbols: frozenset[str]

@@ -1,19 +1,22 @@
-"""Chooses the loader for a platform."""
-
-import importlib
+"""Chooses the loader for a platform. Each is imported only when it is needed."""
 
 from libaudit.loader.process import Process
 from libaudit.loader.records import Machine
 
-_LOADERS = {
-    "glibc": "GlibcProcess",
-    "musl": "MuslProcess",
-    "windows": "WindowsProcess",
-    "dyld": "DyldProcess",
-}
-
 
 def start_process(machine: Machine) -> Process:
-    name = machine.platform.libc or {"windows": "windows", "macos": "dyld"}[machine.platform.system]
-    process: Process = getattr(importlib.import_module(f"libaudit.loader.{name}"), _LOADERS[name])(machine)
-    return process
+    if machine.platform.system == "windows":
+        from libaudit.loader.windows import WindowsProcess
+
+        return WindowsProcess(machine)
+    if machine.platform.system == "macos":
+        from libaudit.loader.dyld import DyldProcess
+
+        return DyldProcess(machine)
+    if machine.platform.libc == "musl":
+        from libaudit.loader.musl import MuslProcess
+
+        return MuslProcess(machine)
+    from libaudit.loader.glibc import GlibcProcess
+
+    return GlibcProcess(machine)

@@ -1,7 +1,8 @@
 """Two MPIs in one process, another MPI's launcher, and an MPI past its support."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from libaudit.loader.process import closure
 from libaudit.loader.records import Fault, LoadedObject
@@ -14,8 +15,7 @@ from libaudit.simulation.run import Run, Standing
 from libaudit.wording import listed, numbers_in
 
 
-@dataclass(frozen=True)
-class Library:
+class Library(NamedTuple):
     loaded: LoadedObject
     kind: mpi.Mpi
     users: list[LoadedObject]

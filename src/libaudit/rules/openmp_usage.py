@@ -1,7 +1,7 @@
 """Which OpenMP runtime each object really uses, for the rules about them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from libaudit.loader.records import LoadedObject
 from libaudit.results import Evidence
@@ -12,8 +12,7 @@ from libaudit.simulation.run import Attempt, Request, Run
 from libaudit.wording import listed
 
 
-@dataclass(frozen=True)
-class Runtime:
+class Runtime(NamedTuple):
     loaded: LoadedObject
     kind: openmp.OpenMp
     users: list[LoadedObject]

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from libaudit.binaries.records import Binary
 from libaudit.loader.process import closure
@@ -16,8 +16,7 @@ from libaudit.simulation.run import Run
 from libaudit.wording import listed
 
 
-@dataclass(frozen=True)
-class Swap:
+class Swap(NamedTuple):
     """A need that is met by another file than the one its package ships or would find."""
 
     user: LoadedObject

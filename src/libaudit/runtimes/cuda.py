@@ -1,7 +1,7 @@
 """The libraries of the CUDA toolkit, the toolkit that each belongs to, and the drivers that they need."""
 
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from libaudit.binaries.contents import find_text
 from libaudit.binaries.records import Binary
@@ -41,8 +41,7 @@ _DRIVER_BRANCH = {
 }  # fmt: skip
 
 
-@dataclass(frozen=True)
-class CudaLibrary:
+class CudaLibrary(NamedTuple):
     component: str
     major: int | None
     """The component's own, which is often not the toolkit's."""

@@ -1,6 +1,6 @@
 """Which NumPy an extension module was built for (A8 to A10)."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from libaudit.binaries.contents import find_text, texts_present
 from libaudit.binaries.records import Binary
@@ -14,8 +14,7 @@ _SIZE_CHANGED = "size changed, may indicate binary incompatibility"
 _C_API_FAILURE = "module compiled against ABI version"
 
 
-@dataclass(frozen=True)
-class NumpyBuild:
+class NumpyBuild(NamedTuple):
     runs_on_numpy_2: bool
     fails_at_import: bool
     """The C API is fetched at import; pybind11 waits for the first array."""

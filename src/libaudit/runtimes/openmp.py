@@ -1,7 +1,6 @@
 """OpenMP runtimes and their callers."""
 
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from libaudit.binaries.contents import find_text, texts_present
 from libaudit.binaries.records import Binary
@@ -21,8 +20,7 @@ _STATIC_COPY_IMPORTS = (
 )
 
 
-@dataclass(frozen=True)
-class OpenMp:
+class OpenMp(NamedTuple):
     vendor: Literal["GNU", "LLVM", "Intel", "Microsoft"]
     embedded: bool = False
     """Linked statically into a library that also uses it."""

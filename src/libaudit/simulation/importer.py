@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from libaudit.binaries.records import Binary
 from libaudit.environment.model import Environment
@@ -32,8 +33,7 @@ from libaudit.simulation.run import START_UP, Attempt, Request, Run
 _KNOWN_MODES = sum(Mode)
 
 
-@dataclass(frozen=True)
-class _Failed:
+class _Failed(NamedTuple):
     exception: str
     cause: Attempt
 
