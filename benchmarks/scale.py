@@ -1,6 +1,7 @@
 """Environments of many packages, each with its own libgomp and its own copy of one contended soname."""
 
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 import libaudit
@@ -39,4 +40,5 @@ def print_scale(rounds):
             "150 packages",
         )
         for name, path in environments.items():
-            print(f"{name}:", ", ".join(f"{f.severity} {f.rule}" for f in libaudit.scan(path).findings))
+            counts = Counter(f"{f.severity} {f.rule}" for f in libaudit.scan(path).findings)
+            print(f"{name}:", ", ".join(f"{count} {kind}" for kind, count in counts.items()))

@@ -51,3 +51,14 @@ def test_two_bundles_of_a_suite_are_one_finding(venv):
         new.extension("caller.c", name=part, links=[library], defines=["CALLS=newer_answer"])
     assert "undefined symbol" in venv.run("import old.gui, new.gui").stderr
     assert only(venv.scan(), "load-missing-symbol").modules == ("new.core", "new.gui")
+
+
+def test_a_crowd_that_contends_for_one_name_is_one_finding(venv):
+    for name in ("old1", "old2"):
+        package = venv.package(name)
+        package.extension(links=[package.library("libshared.so.1")])
+    for name in ("new1", "new2", "new3"):
+        package = venv.package(name)
+        library = package.library("libshared.so.1", defines=["NEWER"])
+        package.extension("caller.c", links=[library], defines=["CALLS=newer_answer"])
+    assert only(venv.scan(), "load-missing-symbol").modules == ("new1", "new2", "new3")

@@ -270,11 +270,15 @@ def _cause(failure: Failure, provider: Binary | None) -> tuple[str, ...]:
     """When copies contend for a name, that name is the cause, however many packages suffer."""
     if not (provider and failure.better):
         return failure.victim.key, failure.run.owner(provider).key if provider else ""
-    owners = [failure.run.owner(copy) for copy in (provider, failure.better)]
     # Two wheels that each bundle a suite, such as Qt, contend for all its names for one reason.
-    if all(owner.kind == "wheel" for owner in owners):
-        return "contended", *sorted(owner.key for owner in owners)
-    return "contended", stem_of(provider)
+    one, other = (
+        {os.path.basename(path) for path in failure.run.environment.files_of(owner)}
+        if owner.kind == "wheel"
+        else set()
+        for owner in map(failure.run.owner, (provider, failure.better))
+    )
+    suite = (name for name in one & other if name.startswith("lib"))
+    return "contended", min([stem_of(provider), *map(library_stem, suite)])
 
 
 def _matching_releases(failure: Failure, provider: Binary) -> list[Proposal]:
