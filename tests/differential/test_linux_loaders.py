@@ -32,3 +32,8 @@ def test_random_environments_load_as_simulated(tmp_path, oracle, count, features
 @pytest.mark.parametrize("seed", [10396, 11320], ids=["a folder at start-up", "wrong machine, then class"])
 def test_rare_environments_load_as_simulated(tmp_path, seed):
     assert {"outcome: bad file", "outcome: wrong class"} & set(PythonOracle(tmp_path).check(seed))
+
+
+@pytest.mark.parametrize("seed", [20980, 21192])
+def test_a_filter_that_names_one_of_two_files_with_one_soname(tmp_path, seed):
+    assert PythonOracle(tmp_path).check(seed)["outcome: loads"]
