@@ -25,6 +25,8 @@ def main() -> None:
         _fail(error)
     finally:
         gc.freeze()  # spares the collection at exit
+        if lief := sys.modules.get("lief"):
+            lief.disable_leak_warning()  # or it lists all that was not collected
 
 
 def _run() -> None:
