@@ -1,7 +1,6 @@
 """Whether the machine's own libraries are the ones that an environment will meet."""
 
 import os
-import platform as host
 import sys
 from dataclasses import replace
 
@@ -10,17 +9,23 @@ from libaudit.binaries.records import Binary
 from libaudit.binaries.store import BinaryStore
 from libaudit.platforms import Platform
 
-_MACHINE_ALIASES = {"amd64": "x86_64", "arm64": "aarch64"}
+_MACHINE_ALIASES = {"amd64": "x86_64", "arm64": "aarch64", "x86": "i686"}
 
 
 def host_platform() -> Platform:
-    machine = host.machine().lower()
+    machine = _host_machine().lower()
     machine = _MACHINE_ALIASES.get(machine, machine)
     if sys.platform == "win32":
         return Platform("windows", machine)
     if sys.platform == "darwin":
         return Platform("macos", machine)
     return Platform("linux", machine, "glibc")
+
+
+def _host_machine() -> str:
+    if sys.platform == "win32":  # platform.machine() asks WMI, whose call ends the process under wine
+        return os.environ.get("PROCESSOR_ARCHITEW6432") or os.environ.get("PROCESSOR_ARCHITECTURE", "amd64")
+    return os.uname().machine
 
 
 def system_loader(store: BinaryStore, platform: Platform) -> str | None:
