@@ -63,6 +63,16 @@ def test_an_overlay_adds_and_hides_files_in_its_own_fork(tmp_path):
     assert list(original.entries(str(tmp_path))) == sorted(os.listdir(tmp_path)) == ["content", "kept", "old"]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
 def test_text_is_read_as_editors_save_it(encoding):
     assert decode_text("home = é\r\nb\r".encode(encoding)) == "home = é\nb\n"
+
+
+@pytest.mark.parametrize("head", ["# -*- coding: latin-1 -*-", "#!/bin/python\n# vim: fileencoding=cp1252"])
+def test_source_is_read_in_the_encoding_that_it_declares(head):
+    assert decode_text(f"{head}\né".encode("latin-1")) == f"{head}\né"
+
+
+@pytest.mark.parametrize("head", ["", "# coding: unheard-of", "# coding: ascii", "\n\n# coding: latin-1"])
+def test_other_bytes_are_kept(head):
+    assert decode_text(f"{head}\né".encode("latin-1")) == f"{head}\n\udce9"
