@@ -133,3 +133,24 @@ def test_a_damaged_pyvenv_cfg_changes_nothing(env, content):
     (env.path / "pyvenv.cfg").write_bytes(content)
 
     assert BROKEN in errors(env.scan())
+
+
+def test_source_in_a_legacy_encoding_is_followed(env):
+    source = "# coding: latin-1\nif True:  # café\n    from . import _core\n"
+    env.broken.file("__init__.py", source.encode("latin-1"))
+
+    report = env.scan()
+
+    assert (errors(report), report.limits) == ([BROKEN], ())
+
+
+@pytest.mark.parametrize(
+    "line", ["/moved/project", "import __editable___project_finder; __editable___project_finder.install()"]
+)
+def test_an_editable_install_whose_source_is_gone_is_named(env, line):
+    (env.site / "__editable___project_finder.py").write_text("MAPPING = {'a': '/moved/project/a'}\n")
+    (env.site / "project.pth").write_text(f"optional-folder\n{env.site}\n{line}\n")
+
+    (limit,) = env.scan().limits
+
+    assert limit.startswith("not audited: project.pth points to /moved/project")

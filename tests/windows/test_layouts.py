@@ -4,6 +4,7 @@ import pytest
 
 import libaudit
 from tests.support.building import alarms
+from tests.support.command import libaudit_command
 from tests.windows.building import Folder, dll, extension, put
 
 NEEDS = {"shared.dll": ["answer"]}
@@ -37,6 +38,19 @@ def test_a_venv_whose_home_is_elsewhere_is_still_audited(python):
     report = venv.scan()
     assert (report.target.platform, alarms(report)) == ("windows-x86_64", ["error load-missing-symbol"])
     assert any("only packages were audited" in limit for limit in report.limits)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_an_editable_install_in_a_folder_with_an_accent(python, encoding):
+    venv = venv_of(python)
+    Folder(python.path.parent / "Users/José").package("a", NEEDS).file("shared.dll", dll(["other"]))
+    put(venv.site / "a.pth", "C:\\Users\\José\r\n".encode(encoding))
+    assert alarms(venv.scan()) == ["error load-missing-symbol"]
+
+
+def test_the_command_leaves_standard_error_empty(python):
+    result = libaudit_command("scan", python.path)
+    assert (result.returncode, result.stderr) == (0, "")
 
 
 def test_kinds(python, conda):

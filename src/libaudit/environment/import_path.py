@@ -3,7 +3,9 @@
 import ast
 import os
 import re
+import sys
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from libaudit.environment import windows
@@ -13,6 +15,7 @@ from libaudit.filesystem import FileSystem
 # setuptools' finder and scikit-build-core's, which both keep their paths in literals.
 _READABLE_HOOK = re.compile(r"\b(__editable___\w+_finder|_\w+_editable|_editable_impl_\w+)\b")
 _EDITABLE_HOOK = re.compile(r"editable", re.IGNORECASE)
+_ABSOLUTE = r"/|[A-Za-z]:[/\\]"
 
 
 @dataclass
@@ -26,6 +29,8 @@ class ImportPath:
     origins: dict[str, str] = field(default_factory=dict)
     """For each folder and mapped path that a `.pth` file added, that file."""
     unfollowed_hooks: list[str] = field(default_factory=list)
+    dead_ends: dict[str, str] = field(default_factory=dict)
+    """For each `.pth` file, the first absolute path in it, or in its hook, that leads to no folder."""
     imported_at_start: list[str] = field(default_factory=list)
     """The modules of `.pth` lines that are one plain import."""
 
@@ -54,9 +59,11 @@ class ImportPath:
             if line.startswith(("import ", "import\t")):
                 self._read_hook(files, site, pth, line)
             elif line.strip() and not line.startswith("#"):
-                added = self.add(files, _place(files, site, line.rstrip()))
-                if added:
+                place = _place(files, site, line.rstrip())
+                if added := self.add(files, place):
                     self.origins[added] = pth
+                elif not files.is_folder(place) and re.match(_ABSOLUTE, line):
+                    self.dead_ends.setdefault(pth, line.rstrip())
 
     def _read_hook(self, files: FileSystem, site: str, pth: str, line: str) -> None:
         self.imported_at_start += re.findall(r"^import\s+([\w.]+)\s*$", line)
@@ -67,6 +74,8 @@ class ImportPath:
             path = _place(files, site, place)
             self.mapped[module] = os.path.dirname(path) if path.endswith("__init__.py") else path
             self.origins[self.mapped[module]] = pth
+            if not files.is_folder(os.path.dirname(path)) and re.match(_ABSOLUTE, place):
+                self.dead_ends.setdefault(pth, place)
         if not mapping and _EDITABLE_HOOK.search(line):
             self.unfollowed_hooks.append(pth)
 
@@ -76,7 +85,16 @@ def _place(files: FileSystem, site: str, text: str) -> str:
     path = os.path.join(site, files.locate(text))
     if files.real(path) or not re.search(r"\\|^[A-Za-z]:/", text):
         return path
-    return windows.any_case(files, site, windows.locate(files, text, site))
+    return windows.any_case(files, site, windows.locate(files, _from_code_page(text), site))
+
+
+def _from_code_page(text: str) -> str:
+    """On Windows, installers write `.pth` files in the machine's code page. From afar, the commonest."""
+    if re.search("[\udc80-\udcff]", text):
+        with suppress(UnicodeError):
+            data = text.encode("utf-8", "surrogateescape")
+            return data.decode("mbcs" if sys.platform == "win32" else "cp1252")
+    return text
 
 
 def _literal_mappings(source: str) -> dict[str, str]:

@@ -28,6 +28,8 @@ def open_readable(files: FileSystem, path: str, variables: Mapping[str, str]) ->
 
 def half_removed(environment: Environment) -> Iterator[str]:
     """Not for conda's records, which outlive a package that pip has replaced."""
+    for pth, place in environment.import_path.dead_ends.items():
+        yield f"not audited: {os.path.basename(pth)} points to {place}, where there is no folder"
     files, present = environment.files, {file.path for file in environment.native_files}
     for distribution in environment.distributions:
         names = distribution.files if distribution.kind == "wheel" else ()
