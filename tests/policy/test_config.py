@@ -80,10 +80,20 @@ def test_the_nearest_file_with_settings_wins_and_paths_start_at_it(tmp_path, mon
         ("imports = [[]]", "list of orders"),
         ("imports = [1]", "list of orders"),
         ("glibc = ", "not valid TOML"),
+        ('baseline = "ci\\base.json"', "backslash as an escape"),
+        ('fail-on = "note"\n[tool.libaudit]\nglibc = "2.28"', "fail-on lies outside"),
     ],
 )
 def test_a_mistake_is_named_with_its_file(tmp_path, text, cause):
     (tmp_path / "libaudit.toml").write_text(text)
 
     with pytest.raises(UsageError, match=rf"^libaudit\.toml.*{cause}"):
+        load_config(None)
+
+
+@pytest.mark.parametrize("table", ["libaudit", "tools.libaudit"])
+def test_settings_in_a_misnamed_table_are_not_passed_over(tmp_path, table):
+    (tmp_path / "pyproject.toml").write_text(f"[{table}]\n{SETTINGS}")
+
+    with pytest.raises(UsageError, match=rf"one \[tool.libaudit\] table, not in \[{table}\]"):
         load_config(None)

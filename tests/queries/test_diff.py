@@ -80,7 +80,7 @@ def test_a_thousand_reports_fall_into_groups(tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ('{"schema": 1, "targ', "is not a libaudit report"),
+        ('{"schema": 1, "targ', "is not a libaudit report: it is not valid JSON"),
         ('{"schema": 2}', "format 2"),
         ('{"schema": 1}', "has no inventory"),
         ('{"schema": 1, "inventory": [7]}', "is damaged"),
@@ -95,3 +95,11 @@ def test_a_broken_report_is_status_2_and_the_others_are_still_compared(tmp_path,
     document = json.loads(result.stdout)
     assert (result.returncode, document["same"], len(document["groups"])) == (2, False, 1)
     assert "bad.json" in result.stderr and cause in result.stderr
+
+
+def test_a_report_saved_as_text_is_named_as_such(tmp_path):
+    (tmp_path / "saved").write_text("$ENV = /env  (venv, Python 3.11, linux-x86_64)\n", "utf-16")
+
+    result = libaudit_command("diff", "saved", "saved", cwd=tmp_path)
+
+    assert (result.returncode, "--format json" in result.stderr) == (2, True)

@@ -101,6 +101,9 @@ def _is_saved_report(source: str) -> bool:
         return True
     try:
         with open(source, "rb") as file:
-            return decode_text(file.read(64)).lstrip().startswith("{")
+            start = decode_text(file.read(64)).lstrip()
     except OSError:
         return False
+    if start.startswith("$ENV = ") or source.lower().endswith((".txt", ".log", ".md", ".html")):
+        raise UsageError(f"{source} is no JSON report; save one with `libaudit scan --format json`")
+    return start.startswith("{")

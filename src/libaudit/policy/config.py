@@ -1,6 +1,7 @@
 """Finds and checks the settings in `libaudit.toml` or `[tool.libaudit]`."""
 
 import os
+import re
 import tomllib
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -65,20 +66,40 @@ def _read(path: str) -> Config | None:
         return None
     try:
         document = tomllib.loads(text, parse_float=str)  # glibc = 2.30 is not 2.3
-        if is_shared or "tool" in document:
-            tools = _table(document.get("tool", {}), "tool")
-            ours = [table for name, table in tools.items() if name.lower() == "libaudit"]
-            return _parse(ours[0], path) if ours else None if is_shared else _parse(document, path)
-        return _parse(document, path)
+        if (table := _tool_table(document)) is not None:
+            return _parse(table, path)
+        return None if is_shared else _parse(document, path)
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{path} is not valid TOML: {error}") from error
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from error
 
 
+def _tool_table(document: Mapping[str, Any]) -> object | None:
+    """`[tool.libaudit]`. Settings that just miss it are refused, or the gate would run without them."""
+    found = {}
+    for outer, tables in document.items():
+        if outer.lower() == "libaudit":
+            found[outer] = tables
+        elif outer.lower() in ("tool", "tools") and isinstance(tables, dict):
+            found |= {f"{outer}.{name}": tables[name] for name in tables if name.lower() == "libaudit"}
+    for name in found:
+        if name.lower() != "tool.libaudit" or (len(found) > 1 and name != "tool.libaudit"):
+            raise UsageError(f"settings go in one [tool.libaudit] table, not in [{name}]")
+    if found and (stray := next((key for key in document if _key(key) in _KEYS), None)):
+        raise UsageError(f"{stray} lies outside [tool.libaudit]; move it there")
+    return next(iter(found.values()), None)
+
+
+def _key(written: str) -> str:
+    return written.strip().lower().replace("_", "-")
+
+
 def _parse(raw: object, path: str) -> Config:
     table = _keyed(raw, _KEYS, "the settings")
     baseline = _text(table, "baseline")
+    if baseline and re.search(r"[\b\t\n\f\r]", baseline):
+        raise UsageError(f"baseline is {baseline!r}, since TOML reads a backslash as an escape; write /")
     ignores = table.get("ignore", [])
     return Config(
         source=path,
@@ -105,7 +126,7 @@ def _table(raw: object, what: str) -> dict[str, Any]:
 def _keyed(raw: object, known: Collection[str], what: str) -> dict[str, Any]:
     table: dict[str, Any] = {}
     for written, value in _table(raw, what).items():
-        key = written.strip().lower().replace("_", "-")
+        key = _key(written)
         if key not in known:
             hint = did_you_mean(key, known) or f"; the keys are {', '.join(known)}"
             if key in _KEYS:

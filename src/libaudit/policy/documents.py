@@ -27,8 +27,7 @@ def parse_versioned(data: bytes, path: str, what: str, key: str, version: int) -
     try:
         document = json.loads(text)
     except (ValueError, RecursionError) as error:
-        cause = "it holds a merge conflict" if "\n<<<<<<< " in text else error if text else "it is empty"
-        raise UsageError(f"{path} is not a libaudit {what}: {cause}") from error
+        raise UsageError(f"{path} is not a libaudit {what}: {_why_not_json(text, error)}") from error
     if not isinstance(document, dict) or key not in document:
         raise UsageError(f"{path} is not a libaudit {what}: it has no {key!r} key")
     if document[key] != version:
@@ -36,3 +35,9 @@ def parse_versioned(data: bytes, path: str, what: str, key: str, version: int) -
             f"{path} is a {what} of format {document[key]!r}, and this libaudit reads format {version}"
         )
     return document
+
+
+def _why_not_json(text: str, error: Exception) -> str:
+    if "\n<<<<<<< " in text:
+        return "it holds a merge conflict"
+    return f"it is not valid JSON ({error})" if text.strip() else "it is empty"
