@@ -48,3 +48,10 @@ def test_the_whole_graph_shows_a_missing_library_and_graphviz_draws_it(venv, tmp
     assert ("_core.abi3.so", "libgone.so", "error") in labelled_edges(graph)
     drawn = subprocess.run([tool("dot"), "-Tsvg"], input=render_dot(graph), capture_output=True, text=True)
     assert (drawn.stderr, drawn.stdout.count('class="edge"')) == ("", len(graph.edges))
+
+
+def test_an_empty_graph_says_what_is_left_out(venv):
+    plain, whole = (libaudit_command("graph", venv.path, "--import=ssl", *more) for more in ([], ["--all"]))
+
+    assert "Python's own included, are left out; --all" in plain.stderr
+    assert ("libc.so" in whole.stdout, whole.stderr) == (True, "")

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from libaudit.cli import options
-from libaudit.cli.output import deliver, progress_line, say_gaps
+from libaudit.cli.output import deliver, progress_line, say, say_gaps
 
 
 class GraphFormat(StrEnum):
@@ -40,5 +40,11 @@ def graph(
         asked = api.options_for(policy, imports or (), options.parse_variables(env), root, progress=progress)
         report = api.scan_with(targets, asked, policy)
     say_gaps(report)
+    drawn = every_library(report) if whole else shared_runtimes(report)
+    if not drawn.nodes and not whole:
+        say(
+            "the graph is empty: no packages share a runtime, and no library is in an error or a warning. "
+            "Other libraries, Python's own included, are left out; --all draws them"
+        )
     render = {"dot": graphs.render_dot, "mermaid": graphs.render_mermaid, "json": graphs.render_json}
-    deliver(render[output_format](every_library(report) if whole else shared_runtimes(report)), output)
+    deliver(render[output_format](drawn), output)
