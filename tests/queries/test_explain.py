@@ -5,6 +5,7 @@ import pytest
 import libaudit
 from tests.support.building import Venv
 from tests.support.command import libaudit_command
+from tests.support.elf_writer import SharedObject, Symbol
 
 
 @pytest.fixture(scope="module")
@@ -79,3 +80,21 @@ def test_a_symbol_shows_who_defines_wants_and_wins(env):
 def test_a_near_name_is_suggested(env):
     done = libaudit_command("explain", "libmodle.so", env.path)
     assert (done.returncode, "did you mean libmodel.so" in done.stderr) == (2, True)
+
+
+def test_a_tree_that_is_cut_says_so(venv):
+    package = venv.package("deep", "")
+    for n in range(45):
+        needs = [f"lib{n + 1}.so"] * (n < 44)
+        package.file(f"lib{n}.so", bytes(SharedObject(f"lib{n}.so", needs, runpath="$ORIGIN")))
+
+    cut, whole = (libaudit.explain(name, venv.path).report.limits for name in ("lib0.so", "lib10.so"))
+
+    assert ("shown 40 deep" in cut[0], whole) == (True, ())
+
+
+def test_every_overload_is_shown(venv):
+    overloads = [Symbol("_Z3sum" + "i" * count) for count in range(1, 31)]
+    venv.package("many", "").file("libmany.so", bytes(SharedObject("libmany.so", symbols=overloads)))
+
+    assert len(libaudit.explain("sum", venv.path).symbols) == 30

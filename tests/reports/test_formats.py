@@ -10,6 +10,9 @@ from markdown_it import MarkdownIt
 from libaudit.cli.gate import Gate
 from libaudit.cli.options import Format
 from libaudit.queries.graph import shared_runtimes
+from libaudit.queries.places import Places
+from libaudit.reports import sarif
+from libaudit.reports.github import render_annotations
 from libaudit.reports.graphs import render_dot, render_mermaid
 from libaudit.reports.terminal import Screen
 from libaudit.reports.text_report import render_report
@@ -151,3 +154,12 @@ def test_the_text_report_fits_80_columns(unicode):
     assert "$SITE/scikit_learn.libs/libgomp-e985bcbb.so.1.0.0" in text
     assert "1 ignored; 1 in the baseline" in " ".join(text.split())
     assert text.isascii() is not unicode
+
+
+def test_what_github_has_no_room_for_is_counted(tmp_path, monkeypatch):
+    monkeypatch.setattr(sarif, "_MOST_RESULTS", 1)
+    report = a_report(a_finding(), a_finding("beta"), limits=tuple(map(str, range(35))))
+    places = Places(str(tmp_path), ())
+
+    assert "and 5 more" in render_annotations(report, places, notes=False)
+    assert "only the worst 1 of 2 findings" in sarif.render_sarif(report, places)

@@ -10,7 +10,7 @@ from libaudit.audit.requests import file_named
 from libaudit.audit.simulator import Simulator
 from libaudit.binaries.records import BadBinary, Binary
 from libaudit.errors import UsageError
-from libaudit.queries.libraries import Libraries
+from libaudit.queries.libraries import DEEPEST, Libraries, is_cut
 from libaudit.queries.symbols import symbol_matches
 from libaudit.results import Explanation, Finding, Report
 from libaudit.rules.catalogue import catalogue
@@ -145,9 +145,11 @@ class Explainer:
                 or not names.isdisjoint(finding.modules)
             )
 
-        return Explanation(
-            self._what, kind, self._only(concerns), tuple(map(self._libraries.match, dict.fromkeys(binaries)))
-        )
+        report, matches = self._only(concerns), tuple(map(self._libraries.match, dict.fromkeys(binaries)))
+        if any(is_cut(match.needs) for match in matches):
+            limit = f"the tree of needs is shown {DEEPEST} deep; explain its last library for the rest"
+            report = replace(report, limits=(*report.limits, limit))
+        return Explanation(self._what, kind, report, matches)
 
     def _include(self, other: Audit) -> None:
         findings = {f.fingerprint: f for f in (*self._audit.report.findings, *other.report.findings)}

@@ -12,7 +12,7 @@ from libaudit.results import Dependency, Match
 from libaudit.runtimes.describe import runtime_name
 from libaudit.simulation.run import Run, Standing
 
-_DEEPEST = 40
+DEEPEST = 40
 
 
 class Libraries:
@@ -88,9 +88,14 @@ def _facts(binary: Binary) -> Iterator[str]:
             yield "asks for an executable stack"
 
 
+def is_cut(needs: Sequence[Dependency], depth: int = 0) -> bool:
+    """Whether the tree goes on below the depth that is shown."""
+    return any(is_cut(need.needs, depth + 1) if depth < DEEPEST else need.repeated for need in needs)
+
+
 def _needs(run: Run, loaded: LoadedObject, shown: set[LoadedObject], depth: int) -> tuple[Dependency, ...]:
     """A library is expanded once, under the object that first loaded it where that is in the tree."""
-    expanded = [e.target for e in loaded.edges if e.target and e.target not in shown and depth < _DEEPEST]
+    expanded = [e.target for e in loaded.edges if e.target and e.target not in shown and depth < DEEPEST]
     shown.update(expanded)
     needs = []
     for edge in loaded.edges:

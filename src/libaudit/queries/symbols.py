@@ -7,8 +7,6 @@ from libaudit.environment.model import Environment
 from libaudit.queries.libraries import Libraries
 from libaudit.results import SymbolMatch, SymbolUse
 
-_MOST_OVERLOADS = 20
-
 
 def symbol_matches(what: str, environment: Environment, libraries: Libraries) -> tuple[SymbolMatch, ...]:
     """`what` is a symbol as the loader spells it, or a C++ name with or without its parameters."""
@@ -22,7 +20,7 @@ def symbol_matches(what: str, environment: Environment, libraries: Libraries) ->
     spelled = f"{len(last[1])}{last[1]}"
     candidates = sorted({name for table in tables for name in table if spelled in name})
     names = [name for name in candidates if what in (readable := demangle(name), readable.partition("(")[0])]
-    return tuple(_match(name, environment, libraries) for name in names[:_MOST_OVERLOADS])
+    return tuple(_match(name, environment, libraries) for name in names)
 
 
 def _match(name: str, environment: Environment, libraries: Libraries) -> SymbolMatch:

@@ -21,7 +21,9 @@ def render_annotations(report: Report, places: Places, notes: bool) -> str:
             lines.append(_command(command, properties, [finding.message, *phrases.body(finding)]))
     if gaps := [f"{kind}: {text}" for kind, text in phrases.gaps(report)]:
         level = "warning" if report.unreadable or report.unused_ignores else "notice"
-        lines.append(_command(level, {"title": "libaudit"}, gaps[:_MOST_GAPS]))
+        if len(gaps) > _MOST_GAPS:
+            gaps[_MOST_GAPS:] = [f"and {len(gaps) - _MOST_GAPS:,} more, listed by --format json"]
+        lines.append(_command(level, {"title": "libaudit"}, gaps))
     return "\n".join([*lines, phrases.summary(report), ""])
 
 

@@ -19,10 +19,10 @@ _MOST_RESULTS = 25_000
 
 def render_sarif(report: Report, places: Places) -> str:
     """Accepted findings are left out, since GitHub does not read `suppressions`."""
-    notices = [
-        {"level": "warning", "message": {"text": _plain(f"{kind}: {text}")}}
-        for kind, text in phrases.gaps(report)
-    ]
+    gaps = [f"{kind}: {text}" for kind, text in phrases.gaps(report)]
+    if len(report.findings) > _MOST_RESULTS:
+        gaps.append(f"limit: only the worst {_MOST_RESULTS:,} of {len(report.findings):,} findings are here")
+    notices = [{"level": "warning", "message": {"text": _plain(gap)}} for gap in gaps]
     run = {
         "tool": {
             "driver": {
