@@ -3,6 +3,7 @@
 import pytest
 
 import libaudit
+from libaudit.queries.graph import every_library
 from tests.support.building import alarms
 from tests.support.command import libaudit_command
 from tests.windows.building import Folder, dll, extension, put
@@ -51,6 +52,13 @@ def test_an_editable_install_in_a_folder_with_an_accent(python, encoding):
 def test_the_command_leaves_standard_error_empty(python):
     result = libaudit_command("scan", python.path)
     assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_a_delay_load_is_not_shown_as_a_failed_search(python):
+    python.package("a", NEEDS, delayed=["shared.dll"]).file("shared.dll", dll())
+    (match,) = libaudit.explain("a", python.path).matches
+    assert [(n.via, n.tried) for n in match.needs if n.name == "shared.dll"] == [("delay load", ())]
+    assert "not found" not in [node.detail for node in every_library(python.scan("a")).nodes]
 
 
 def test_kinds(python, conda):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from libaudit.loader.records import ASSUMED
+from libaudit.queries.libraries import FAILED
 from libaudit.results import Finding, InventoryEntry, Library, Report, Severity, Target
 
 IN_FINDINGS = "in findings"
@@ -101,7 +102,9 @@ def every_library(report: Report) -> Graph:
             if need.path is None and need.via == ASSUMED:
                 continue
             target = need.path or f"missing:{need.name}"
-            nodes.setdefault(target, Node(target, "missing", need.name, "not found"))
+            if need.path is None and need.via in FAILED:
+                nodes[target] = Node(target, "missing", need.name, "not found")
+            nodes.setdefault(target, Node(target, "missing", need.name, need.via))
             both = [f for f in findings if target not in libraries or libraries[target] in f.libraries]
             edges.append(Edge(entry.library.path, target, need.via, _mark(both)[0]))
     return Graph(report.target, tuple(nodes.values()), tuple(edges))

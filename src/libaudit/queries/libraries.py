@@ -7,12 +7,14 @@ from collections.abc import Iterator, Sequence
 from libaudit.binaries.elf import ElfBinary
 from libaudit.binaries.records import Binary
 from libaudit.environment.model import Environment
-from libaudit.loader.records import ASSUMED, LoadedObject
+from libaudit.loader.records import ASSUMED, Fault, LoadedObject
 from libaudit.results import Dependency, Match
 from libaudit.runtimes.describe import runtime_name
 from libaudit.simulation.run import Run, Standing
 
 DEEPEST = 40
+FAILED = frozenset(fault.value for fault in Fault)
+"""The `via` of a need that was sought in vain. A delay load, for one, has not been sought yet."""
 
 
 class Libraries:
@@ -100,7 +102,7 @@ def _needs(run: Run, loaded: LoadedObject, shown: set[LoadedObject], depth: int)
     needs = []
     for edge in loaded.edges:
         if edge.target is None:
-            places = () if edge.via == ASSUMED else run.process.candidates(edge.name, loaded)
+            places = run.process.candidates(edge.name, loaded) if edge.via in FAILED else ()
             tried = tuple(f"{os.path.dirname(place.path)} [{place.via}]" for place in places)
             needs.append(Dependency(edge.name, None, edge.via, tried=tried))
         else:
