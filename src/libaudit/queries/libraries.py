@@ -7,12 +7,14 @@ from collections.abc import Iterator, Sequence
 from libaudit.binaries.elf import ElfBinary
 from libaudit.binaries.records import Binary
 from libaudit.environment.model import Environment
-from libaudit.loader.records import ASSUMED, LoadedObject
+from libaudit.loader.records import ASSUMED, Fault, LoadedObject
 from libaudit.results import Dependency, Match
 from libaudit.runtimes.describe import runtime_name
 from libaudit.simulation.run import Run, Standing
 
-_DEEPEST = 40
+DEEPEST = 40
+FAILED = frozenset(fault.value for fault in Fault)
+"""The `via` of a need that was sought in vain. A delay load, for one, has not been sought yet."""
 
 
 class Libraries:
@@ -88,14 +90,19 @@ def _facts(binary: Binary) -> Iterator[str]:
             yield "asks for an executable stack"
 
 
+def is_cut(needs: Sequence[Dependency], depth: int = 0) -> bool:
+    """Whether the tree goes on below the depth that is shown."""
+    return any(is_cut(need.needs, depth + 1) if depth < DEEPEST else need.repeated for need in needs)
+
+
 def _needs(run: Run, loaded: LoadedObject, shown: set[LoadedObject], depth: int) -> tuple[Dependency, ...]:
     """A library is expanded once, under the object that first loaded it where that is in the tree."""
-    expanded = [e.target for e in loaded.edges if e.target and e.target not in shown and depth < _DEEPEST]
+    expanded = [e.target for e in loaded.edges if e.target and e.target not in shown and depth < DEEPEST]
     shown.update(expanded)
     needs = []
     for edge in loaded.edges:
         if edge.target is None:
-            places = () if edge.via == ASSUMED else run.process.candidates(edge.name, loaded)
+            places = run.process.candidates(edge.name, loaded) if edge.via in FAILED else ()
             tried = tuple(f"{os.path.dirname(place.path)} [{place.via}]" for place in places)
             needs.append(Dependency(edge.name, None, edge.via, tried=tried))
         else:
