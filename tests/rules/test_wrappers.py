@@ -2,7 +2,7 @@
 
 import sys
 
-from tests.support.building import alarms, only
+from tests.support.building import alarms, compile_library, only
 
 REQUIRES = """\
 import ctypes
@@ -33,6 +33,18 @@ def test_a_library_that_find_library_does_not_find(venv):
     finding = only(venv.scan("app"), "load-missing-library")
     assert finding.severity == "error"
     assert "libnowhere.so" in finding.message
+    assert finding.symptom == "absent"
+
+
+def test_find_library_loads_nothing_and_finds_what_cannot_load(venv, tmp_path):
+    gone = compile_library(tmp_path / "lib/libgone.so.1", "provider.c")
+    compile_library(tmp_path / "lib/libthere.so", "provider.c", links=[gone])
+    gone.unlink()
+    source = REQUIRES.format(name="there", otherwise="raise ImportError('absent')")
+    venv.package("app", source.replace("return ctypes.CDLL(path)", "return lambda: ctypes.CDLL(path)"))
+    variables = {"LD_LIBRARY_PATH": str(tmp_path / "lib")}
+    assert venv.run("import app", **variables).returncode == 0
+    assert venv.scan("app", env=variables).findings == ()
 
 
 def test_a_wrapper_that_does_without_its_library_is_quiet(venv):
@@ -74,6 +86,8 @@ def test_cffi_opens_a_file_name_as_ctypes_does(venv):
     assert "libnowhere.so.1" in venv.run("import app").stderr
     assert alarms(venv.scan("app")) == ["error load-missing-library"]
     assert alarms(venv.scan("fine")) == []
+    venv.package("guessing", opening.format("m.so"))
+    assert alarms(venv.scan("guessing")) == []
 
 
 def test_a_known_step_that_fails_does_not_hide_the_rest_of_the_import(venv):

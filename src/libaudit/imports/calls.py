@@ -97,7 +97,9 @@ class Calls(Variables):
         if not isinstance(node.func, ast.Attribute) or node.func.attr != "dlopen" or not node.args:
             return None
         name = self.value(node.args[0], frame) if ast.unparse(node.func.value).endswith("ffi") else None
-        return "ctypes.CDLL" if isinstance(name, str) and ".so" in name else None
+        # cffi also finds libfoo.so.1 under the name foo.so.
+        is_file = isinstance(name, str) and ".so" in name and (name.startswith("lib") or "/" in name)
+        return "ctypes.CDLL" if is_file else None
 
     def _call_function(
         self,

@@ -19,7 +19,7 @@ from libaudit.imports.variables import ModuleNames
 
 
 class Evaluator(Calls):
-    def run_module(self) -> str | None:
+    def run_module(self) -> Raised | None:
         """Returns the exception that a failed load makes it end with."""
         names, source = self._own, self._own.source
         frame = Frame(names)
@@ -38,7 +38,7 @@ class Evaluator(Calls):
             except Raised as raised:
                 # Without a failure to cause it, a `raise` is likelier our misreading than the truth.
                 if self.trace.has_failed:
-                    return raised.kind
+                    return raised
             except (OutOfSteps, RecursionError):
                 names.unparsed = True
         names.position = len(source.statements)

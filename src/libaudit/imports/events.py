@@ -26,6 +26,13 @@ class Open(NamedTuple):
     sure: bool = True
 
 
+class Search(NamedTuple):
+    """`ctypes.util.find_library`, where only the search path can tell. It loads nothing."""
+
+    name: str
+    sure: bool = True
+
+
 class SetMode(NamedTuple):
     """`sys.setdlopenflags`."""
 
@@ -57,7 +64,7 @@ class Choose(NamedTuple):
     chooser: str
 
 
-Event = Import | Open | SetMode | SetVariable | AddSearchFolder | ChangeSearch | Choose
+Event = Import | Open | Search | SetMode | SetVariable | AddSearchFolder | ChangeSearch | Choose
 
 Failures = frozenset[tuple[int, str, str | None]]
 """The position of each event that failed, with the name and the text of its exception."""
@@ -72,3 +79,5 @@ class Plan:
     """The exception that leaves the module because of those failures."""
     opens_by_hand: bool = False
     """Its source can open libraries, perhaps in ways that were not followed."""
+    words: str | None = None
+    """How that exception's text begins, when the module's own source spells it out."""

@@ -79,8 +79,9 @@ class Planner:
             if raises is None:
                 self._emit_known(trace, entry.after, module)
         except Raised as raised:
-            raises = raised.kind
-        return Plan(tuple(trace.events), raises, bool(names and names.opens_by_hand))
+            raises = raised
+        kind, words = (raises.kind, raises.words) if raises else (None, None)
+        return Plan(tuple(trace.events), kind, bool(names and names.opens_by_hand), words)
 
     def _fresh_names(self, module: Module) -> ModuleNames:
         known_names = self._names.get(module)

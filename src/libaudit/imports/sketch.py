@@ -11,7 +11,7 @@ from libaudit.environment.model import Environment
 from libaudit.environment.modules import Module
 from libaudit.filesystem import decode_text
 from libaudit.imports import known
-from libaudit.imports.events import Failures, Import, Open, Plan, SetMode
+from libaudit.imports.events import Failures, Import, Open, Plan, Search, SetMode
 from libaudit.imports.planner import NO_FAILURES, Planner
 from libaudit.imports.source import Source
 
@@ -62,7 +62,9 @@ class Sketcher(Planner):
             self._openers[top] = [
                 module
                 for module in candidates
-                if any(isinstance(event, Open | SetMode) for event in self._exact.plan(module).events)
+                if any(
+                    isinstance(event, Open | Search | SetMode) for event in self._exact.plan(module).events
+                )
             ]
         return self._openers[top]
 

@@ -11,6 +11,7 @@ from libaudit.imports.source import ImportStatement
 from libaudit.imports.values import UNKNOWN, Class, Frame, Function, Raised, Value, items_of, truth
 
 _MAX_ROUNDS = 128
+_LONGEST_QUOTE = 200
 
 
 class Exit(NamedTuple):
@@ -26,7 +27,7 @@ Flow = Exit | None
 
 
 class Statements(Expressions):
-    _handling: str = "?"
+    _handling = Raised("?")
 
     @abstractmethod
     def write(self, name: str, value: Value, frame: Frame) -> None: ...
@@ -107,7 +108,9 @@ class Statements(Expressions):
             case ast.Break() | ast.Continue():
                 return Exit(type(node))
             case ast.Raise():
-                raise Raised(_last_name(node.exc) if node.exc else self._handling)
+                if node.exc is None:
+                    raise Raised(self._handling.kind, words=self._handling.words)
+                raise Raised(_last_name(node.exc), words=_first_words(node.exc))
             case ast.Global():
                 frame.global_names.update(node.names)
         return None
@@ -132,7 +135,7 @@ class Statements(Expressions):
             handler = next((h for h in node.handlers if _catches(h.type, raised.kind)), None)
             if handler is None:
                 raise
-            self._handling = raised.kind
+            self._handling = raised
             if handler.name:
                 self.write(handler.name, raised.as_value(), frame)
             return self.run(handler.body, frame)
@@ -161,6 +164,18 @@ class Statements(Expressions):
 def _last_name(node: ast.expr) -> str:
     node = node.func if isinstance(node, ast.Call) else node
     return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else "?"
+
+
+def _first_words(exception: ast.expr) -> str | None:
+    """The literal start of the first line of `SomeError("...")`."""
+    text = exception.args[0] if isinstance(exception, ast.Call) and exception.args else None
+    while isinstance(text, ast.BinOp) and isinstance(text.op, ast.Add):
+        text = text.left
+    if isinstance(text, ast.JoinedStr) and text.values:
+        text = text.values[0]
+    if isinstance(text, ast.Constant) and isinstance(text.value, str):
+        return text.value.strip().partition("\n")[0][:_LONGEST_QUOTE] or None
+    return None
 
 
 def _catches(clause: ast.expr | None, kind: str) -> bool:

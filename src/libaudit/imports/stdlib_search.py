@@ -18,8 +18,7 @@ def find_library(trace: Trace, name: Value) -> Value:
     if not re.fullmatch(r"[\w.+-]+", name):
         return None  # a path, meant for another system
     prefix = f"lib{name}."
-    cached = set(re.findall(rb"[\0/](%b[^\0/]+)(?=\0)" % re.escape(prefix.encode()), cache))
-    if cached:
+    if prefix.encode() in cache and (cached := _cached_names(cache, prefix)):
         # The unversioned name is a link to one of the others.
         sonames = cached - {f"{prefix}so".encode()} or cached
         return sonames.pop().decode(errors="replace") if len(sonames) == 1 else UNKNOWN
@@ -28,7 +27,11 @@ def find_library(trace: Trace, name: Value) -> Value:
     if elsewhere or trace.muted or "LIBRARY_PATH" in trace.variables or trace.set_variables:
         return UNKNOWN
     try:
-        trace.emit(events.Open(f"{prefix}so", events.RTLD_LAZY, trace.sure))
+        trace.emit(events.Search(f"{prefix}so", trace.sure))
     except Raised:
         return None
     return f"{prefix}so"
+
+
+def _cached_names(cache: bytes, prefix: str) -> set[bytes]:
+    return set(re.findall(rb"[\0/](%b[^\0/]+)(?=\0)" % re.escape(prefix.encode()), cache))

@@ -25,9 +25,11 @@ UNSET: Final = _Unknown()
 class Raised(Exception):
     """An exception in the evaluated code, by its class name, with its text where that is known."""
 
-    def __init__(self, kind: str, message: str | None = None) -> None:
+    def __init__(self, kind: str, message: str | None = None, words: str | None = None) -> None:
         self.kind = kind
         self.message = message
+        self.words = words
+        """How the text begins: enough to quote, but not for a handler to choose by."""
 
     def as_value(self) -> Value:
         """What `except ... as error` binds. Handlers often choose by the text."""

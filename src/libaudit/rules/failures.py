@@ -191,7 +191,7 @@ class Failure:
             f"{self.outcome(imports)}: {reason}",
             cause,
             details=details,
-            symptom=self.problem.message,
+            symptom=self.attempt.complaint if self.attempt.is_search else self.problem.message,
             evidence=self.evidence() if evidence is None else evidence,
             imports=self.imports if imports is None else imports,
             modules=[] if request is START_UP else [request_name(self.run, request)],

@@ -42,7 +42,11 @@ def _missing_library(failure: Failure) -> Draft:
         *failure.evidence(),
         *(Evidence("not searched", environment.library(c.path)) for c in elsewhere),
     ]
-    details = [f"{failure.needer} needs it; {_searched(failure)}"]
+    details = [
+        f"{failure.needer} asks ctypes.util.find_library for it, in vain"
+        if failure.attempt.is_search
+        else f"{failure.needer} needs it; {_searched(failure)}"
+    ]
     proposals = []
     for copy in elsewhere if environment.platform.system == "linux" else ():
         folder = remedies.on_target(
@@ -78,6 +82,14 @@ def _missing_library(failure: Failure) -> Draft:
 def _wanted(failure: Failure) -> str:
     """Mach-O needs are paths, of which only the last part says what the library is."""
     name = failure.problem.name
+    if failure.attempt.is_search:
+        # A wrapper tries many spellings, such as libfoo.so and libfoo-6.so; the plainest says most.
+        tried = (
+            attempt.outcome.problems[0].name
+            for attempt in failure.run.attempts
+            if attempt.is_search and attempt.importers == failure.attempt.importers
+        )
+        return min((other for other in tried if name.startswith(other.removesuffix(".so"))), key=len)
     return os.path.basename(name) if failure.run.environment.platform.system == "macos" else name
 
 

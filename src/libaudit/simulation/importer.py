@@ -20,6 +20,7 @@ from libaudit.imports.events import (
     Import,
     Open,
     Plan,
+    Search,
     SetMode,
     SetVariable,
 )
@@ -41,7 +42,7 @@ class _Failed(NamedTuple):
     def text(self) -> str | None:
         """The loader's words, unless some module has raised an error of its own in their place."""
         is_the_loaders = self.exception in ("ImportError", "ModuleNotFoundError", "OSError")
-        return self.cause.outcome.problems[0].message if is_the_loaders else None
+        return self.cause.outcome.problems[0].message if is_the_loaders and not self.cause.is_search else None
 
 
 @dataclass
@@ -162,6 +163,7 @@ class Importer:
                 stack.pop()
                 if frame.plan.raises and frame.cause:
                     del imported[frame.module]
+                    frame.cause.complaint = frame.plan.words or frame.cause.complaint
                     failed = _Failed(frame.plan.raises, frame.cause)
                     known_failures[frame.module] = len(run.objects), failed
                 continue
@@ -213,6 +215,9 @@ class Importer:
                     None if os.path.isabs(event.request) else library or self._ctypes(run, context.request)
                 )
                 attempt = context.load(event.request, mode, caller)
+        elif isinstance(event, Search):
+            context = replace(context, sure=context.sure and event.sure)
+            attempt = context.search(event.name, self._ctypes(run, context.request))
         elif isinstance(event, Choose):
             attempt = CHOOSERS[event.chooser](context, library)
         elif isinstance(event, AddSearchFolder):

@@ -43,6 +43,15 @@ class Context:
         outcome = self.run.process.open(target, mode, caller)
         return None if outcome.problems else self._record(outcome).outcome.root
 
+    def search(self, name: str, caller: LoadedObject | None) -> Attempt | None:
+        """The failure to find a file of this name. One that is found need not load, and is not loaded."""
+        outcome = self.run.process.fork().open(name, Mode.LAZY, caller)
+        if outcome.root or any(problem.fault is Fault.BAD_FILE for problem in outcome.problems):
+            return None
+        attempt = self._record(outcome)
+        attempt.is_search = True
+        return attempt
+
     def overlook(self, module: Module) -> Attempt:
         """An extension that Python does not even see, since its name has another tag (P1)."""
         problem = Problem(

@@ -56,6 +56,10 @@ class Attempt:
     """Under a `try` whose handler carries on."""
     fatal: bool = False
     """Its failure made the request fail."""
+    is_search: bool = False
+    """`find_library` came back empty, so the loader itself was never asked."""
+    complaint: str | None = None
+    """The words of the exception that Python code raised because of the failure."""
 
     @property
     def is_certain(self) -> bool:
