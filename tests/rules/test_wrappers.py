@@ -2,6 +2,8 @@
 
 import sys
 
+import pytest
+
 from tests.support.building import alarms, compile_library, only
 
 REQUIRES = """\
@@ -98,3 +100,73 @@ def test_a_known_step_that_fails_does_not_hide_the_rest_of_the_import(venv):
     library.unlink()
     assert "libgone.so.1" in venv.run("import torch").stderr
     assert alarms(venv.scan("torch")) == ["error load-missing-library"]
+
+
+RELAY = """\
+from ctypes import CFUNCTYPE, c_int
+from . import finder
+
+LIBRARY = None
+
+def library():
+    global LIBRARY
+    if not LIBRARY:
+        LIBRARY = finder.load()
+    return LIBRARY
+
+def bind(name):
+    return CFUNCTYPE(c_int)((name, library()))
+
+{use}
+"""
+SPELLINGS = """\
+import ctypes, ctypes.util, itertools
+
+def names():
+    for stem, suffix in itertools.product({stems!r}, ("", "-7")):
+        yield ctypes.util.find_library(stem + suffix)
+
+def load():
+    for name in names():
+        if name is not None:
+            return ctypes.CDLL(name)
+    raise ImportError("no such thing\\n" + __name__)
+
+library = load()
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "use", "fails"),
+    [("nowhere", "f = bind('rand')", True), ("c", "f = bind('rand')", False), ("nowhere", "f = bind", False)],
+)
+def test_a_library_that_a_sibling_module_opens(venv, name, use, fails):
+    finder = REQUIRES.format(name=name, otherwise="raise ImportError('absent')")
+    venv.package("app", RELAY.format(use=use)).file("finder.py", finder.replace("library = load()", ""))
+    assert venv.run("import app").returncode == fails
+    assert alarms(venv.scan("app")) == ["error load-missing-library"] * fails
+
+
+def test_many_spellings_are_all_tried_and_the_first_is_named(venv):
+    venv.package("app", SPELLINGS.format(stems=["nowhere", "libnowhere"]))
+    venv.package("fine", SPELLINGS.format(stems=["nowhere", "m"]))
+    finding = only(venv.scan("app"), "load-missing-library")
+    assert finding.message == "importing app fails: libnowhere.so is not found"
+    assert f"ImportError: {finding.symptom}\n" in venv.run("import app").stderr
+    assert venv.run("import fine").returncode == 0
+    assert venv.scan("fine").findings == ()
+
+
+@pytest.mark.parametrize(
+    ("name", "otherwise", "fails"),
+    [
+        ("nowhere", "raise OSError", True),
+        ("m", "raise OSError", False),
+        ("nowhere", "path = 'libm.so.6'", False),
+    ],
+)
+def test_a_search_that_is_checked_at_the_top_level(venv, name, otherwise, fails):
+    search = f"import ctypes.util\npath = ctypes.util.find_library({name!r})\n"
+    venv.package("app", f"{search}if path is None:\n    {otherwise}\nctypes.CDLL(path)\n")
+    assert venv.run("import app").returncode == fails
+    assert alarms(venv.scan("app")) == ["error load-missing-library"] * fails

@@ -61,8 +61,10 @@ class Calls(Variables):
             return UNKNOWN
         if not _is_worth_calling(callee, for_effect):
             for argument in node.args:
-                if isinstance(argument, ast.Call):
-                    self.call(argument, frame, for_effect=True)
+                # A ctypes prototype takes its library in a tuple.
+                for part in argument.elts if isinstance(argument, ast.Tuple) else [argument]:
+                    if isinstance(part, ast.Call):
+                        self.call(part, frame, for_effect=True)
             return UNKNOWN
         arguments = self.values(node.args, frame)
         keywords = {item.arg: self.value(item.value, frame) for item in node.keywords if item.arg}

@@ -67,6 +67,13 @@ class Evaluator(Calls):
             return other is not None and other.source.may_load(function)
         return second is None and first in names.source.definitions and names.source.may_load(first)
 
+    def _note_relays(self, alias: str, other: Module, frame: Frame) -> None:
+        """Bindings often keep the search for their library in a module of its own."""
+        source = self._names(frame).source
+        calls = source.loading_calls(alias) if source.may_relay and frame.variables is None else {}
+        if calls and (names := self._names_of(other)):
+            source.add_relays({caller for caller, called in calls.items() if called in names.source.openers})
+
     def _lacks(self, frame: Frame, name: str) -> bool:
         names = self._names(frame)
         may_have = names.starred or names.source.has_lazy_attributes or name in names.values
@@ -93,6 +100,7 @@ class Evaluator(Calls):
             child = module and module.folders and self.trace.child(module, name)
             if child:
                 self.trace.import_module(child)
+                self._note_relays(alias or name, child, frame)
             elif self.trace.guards and module is frame.names.module and self._lacks(frame, name):
                 raise Raised("ImportError")  # a marker module that only some builds ship
             if name == "*":

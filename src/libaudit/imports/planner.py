@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import cached_property
 
 from libaudit.binaries.contents import find_all_text, texts_present
 from libaudit.binaries.records import Binary
@@ -20,6 +21,7 @@ from libaudit.imports.variables import ModuleNames
 NO_FAILURES: Failures = frozenset()
 _LARGEST_MYPYC_SHIM = 2**16
 _IMPORTING_CALLS = ("PyImport_ImportModule", "PyImport_Import", "PyCapsule_Import")
+_CFFI_START = "_init_cffi_1_0_external_module"
 _C_APIS = {
     "datetime.datetime_CAPI": "datetime",
     "unicodedata.ucnhash_CAPI": "unicodedata",
@@ -76,12 +78,27 @@ class Planner:
                     self._names[module] = names
                 raises = Evaluator(trace, names, self._names_of).run_module()
                 self.unfollowed |= {module.path} if names.unparsed else set()
+            elif module.kind == "extension" and (backend := self._unusable_backend(module)):
+                trace.import_module(backend)
             if raises is None:
                 self._emit_known(trace, entry.after, module)
         except Raised as raised:
             raises = raised
         kind, words = (raises.kind, raises.words) if raises else (None, None)
         return Plan(tuple(trace.events), kind, bool(names and names.opens_by_hand), words)
+
+    @cached_property
+    def foreign_backend(self) -> Module | None:
+        """cffi's extension, when it is for another Python. Its users' abi3 files fit any."""
+        backend = self.find("_cffi_backend")
+        return backend if backend and backend.kind == "foreign" else None
+
+    def _unusable_backend(self, module: Module) -> Module | None:
+        """What cffi generates imports cffi's own extension as it starts."""
+        if (backend := self.foreign_backend) is None:
+            return None  # the file is searched only where that import would fail
+        binary = self._environment.store.examine(module.path)
+        return backend if isinstance(binary, Binary) and texts_present(binary, _CFFI_START) else None
 
     def _fresh_names(self, module: Module) -> ModuleNames:
         known_names = self._names.get(module)

@@ -47,6 +47,8 @@ class Sketcher(Planner):
 
     def can_sketch(self, top: Module) -> bool:
         """Changed dlopen flags apply to whatever is imported next, which a sketch does not know."""
+        if self._exact.foreign_backend:
+            return False  # extensions that load well fail as they start
         events = (event for opener in self.openers_of(top) for event in self._exact.plan(opener).events)
         return not any(isinstance(event, SetMode) for event in events)
 

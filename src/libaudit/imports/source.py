@@ -25,6 +25,8 @@ _LOAD_LIBRARY = re.compile(r"load_library\((?<![a-z]load_library\()")  # and no 
 _MATTERS = re.compile(r"import[ _]|environ(?:\[|\.setdefault)|sys\.path\.|(?:_load|load_|dll|_lib)\w*\(")
 _IMPORTS = re.compile(r"import[ _]")
 _BARE_CALL = re.compile(r"(\w+)(?:\.(\w+))?\(")
+_LOADING_CALL = re.compile(r"\b(\w+)\.(\w*load\w*)\(")
+_IF_EMPTY = re.compile(r"if (?:not (\w+)|(\w+) is None):")
 _CALL = re.compile(r"(\w+)\(")
 _THREE_NAMES = re.compile(r"[ (\[](\w+)\.(\w+)\.\w")
 _ASSIGNED = re.compile(r"\n[ \t]*+(?:(?:def|class|for) (\w+)|(\w++(?:, \w++)*+)(?: ?[+|:]?=|: |\.\w++\(|\[))")
@@ -47,6 +49,10 @@ class Source:
         self.statements = _STATEMENT_START.split("\n" + text)
         self.opens_by_hand = _opens(text)
         self.has_lazy_attributes = "def __getattr__(" in text
+        self.may_relay = not self.opens_by_hand and "ctypes" in text
+        """It uses ctypes and opens nothing itself, so another module may open its library for it."""
+        self.relays: set[str] = set()
+        """The functions that open a library through another module, themselves or through each other."""
         self._assigning: dict[str, list[int]] = {}
         self._trees: dict[int, list[ast.stmt] | None] = {}
 
@@ -55,7 +61,26 @@ class Source:
         text = self.statements[index]
         if text.startswith(DEFINITION_STARTS):
             return False
-        return self._may_open(text) or _MATTERS.search(text) is not None
+        if self.relays and not self.relays.isdisjoint(_CALL.findall(text)):
+            return True
+        return self._may_open(text) or _MATTERS.search(text) is not None or self._checks_search(index)
+
+    def _checks_search(self, index: int) -> bool:
+        """`if path is None: raise ...`, straight after `path = find_library(...)`."""
+        match = _IF_EMPTY.match(self.statements[index]) if self.opens_by_hand and index else None
+        before = self.statements[index - 1] if match else ""
+        return bool(match and "find_library(" in before and (match[1] or match[2]) in _assigned_by(before))
+
+    def loading_calls(self, alias: str) -> dict[str, str]:
+        """Each function that has a call such as `alias.load()`, with the name that it calls."""
+        texts = ((name, self.statements[index]) for name, index in self.definitions.items())
+        calls = (
+            (name, call) for name, text in texts if alias in text for call in _LOADING_CALL.findall(text)
+        )
+        return {name: function for name, (holder, function) in calls if holder == alias}
+
+    def add_relays(self, functions: set[str]) -> None:
+        self.relays |= self._with_callers(functions)
 
     def opens_at_top_level(self) -> bool:
         return any(self._may_open(text) for _, text in self._others)
@@ -84,13 +109,17 @@ class Source:
         index = self.definitions.get(function)
         if index is None:
             return self.opens_by_hand
-        return function in self.openers or _IMPORTS.search(self.statements[index]) is not None
+        opens = function in self.openers or function in self.relays
+        return opens or _IMPORTS.search(self.statements[index]) is not None
 
     @cached_property
     def openers(self) -> set[str]:
         """The functions and classes that can open a library, themselves or through each other."""
-        texts = {name: self.statements[index] for name, index in self.definitions.items()}
-        found = {name for name, text in texts.items() if _opens(text)} if self.opens_by_hand else set()
+        definitions = self.definitions.items() if self.opens_by_hand else ()
+        return self._with_callers({name for name, index in definitions if _opens(self.statements[index])})
+
+    def _with_callers(self, found: set[str]) -> set[str]:
+        texts = {name: self.statements[index] for name, index in self.definitions.items()} if found else {}
         latest = found
         while latest:
             latest = {

@@ -1,5 +1,7 @@
 """What the standard library's constants and functions give on the target."""
 
+import itertools
+import math
 import os
 from collections.abc import Callable
 from pathlib import PurePath
@@ -7,6 +9,7 @@ from pathlib import PurePath
 from libaudit.imports import events, stdlib_imports, stdlib_search, stdlib_windows
 from libaudit.imports.trace import Trace
 from libaudit.imports.values import (
+    MAX_ITEMS,
     TEXT_ATTRIBUTE,
     UNKNOWN,
     UNSET,
@@ -146,6 +149,13 @@ def _filter(trace: Trace, test: Value, items: Value) -> Value:
         (item, truth(call(trace, test.name, [item], {}) if test else item)) for item in items_of(items)
     )
     return [item if verdict else UNKNOWN for item, verdict in verdicts if verdict is not False]
+
+
+@_models("itertools.product")
+def _product(trace: Trace, *factors: Value) -> Value:
+    plain = [factor for factor in factors if isinstance(factor, list | tuple) and is_known(factor)]
+    is_small = len(plain) == len(factors) and math.prod(map(len, plain)) <= MAX_ITEMS
+    return list(itertools.product(*plain)) if is_small else UNKNOWN
 
 
 @_models("sysconfig.get_config_var")

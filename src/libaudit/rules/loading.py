@@ -19,6 +19,7 @@ from libaudit.wording import counted, dotted, library_stem, listed
 _GPU_DRIVER = re.compile(
     r"libcuda\.so|libnvidia-|libnvcuvid|nvcuda\.dll|libamdhip|libze_loader", re.IGNORECASE
 )
+_CORE_OF_NAME = re.compile(r"(?:lib)*([A-Za-z]\w*)[^/\\]*$")
 
 
 def diagnose(failure: Failure) -> Draft | None:
@@ -72,6 +73,8 @@ def _missing_library(failure: Failure) -> Draft:
         "load-missing-library", reason, (library_stem(name),),
         details=details, evidence=evidence, proposals=proposals, when_optional=Severity.NOTE,
     )  # fmt: skip
+    if _first_spelling(failure) != failure.problem.name:
+        draft = replace(draft, symptom=failure.attempt.complaint)
     # Having no GPU is never an alarm, and a standard module that nothing uses harms nobody.
     importers = failure.attempt.importers
     unused = bool(importers) and environment.owner(importers[0].path).kind == "stdlib"
@@ -81,16 +84,22 @@ def _missing_library(failure: Failure) -> Draft:
 
 def _wanted(failure: Failure) -> str:
     """Mach-O needs are paths, of which only the last part says what the library is."""
-    name = failure.problem.name
-    if failure.attempt.is_search:
-        # A wrapper tries many spellings, such as libfoo.so and libfoo-6.so; the plainest says most.
-        tried = (
-            attempt.outcome.problems[0].name
-            for attempt in failure.run.attempts
-            if attempt.is_search and attempt.importers == failure.attempt.importers
-        )
-        return min((other for other in tried if name.startswith(other.removesuffix(".so"))), key=len)
+    name = _first_spelling(failure)
     return os.path.basename(name) if failure.run.environment.platform.system == "macos" else name
+
+
+def _first_spelling(failure: Failure) -> str:
+    """A wrapper tries the likeliest name first, and fails on the last, which is often another system's."""
+    name, importers = failure.problem.name, failure.attempt.importers
+    core = _CORE_OF_NAME.match(name)
+    if failure.attempt.outcome.root or not importers or not core:
+        return name
+    misses = (
+        attempt.outcome.problems[0].name
+        for attempt in failure.run.attempts
+        if attempt.importers == importers and attempt.outcome.problems and not attempt.outcome.root
+    )
+    return next((miss for miss in misses if (m := _CORE_OF_NAME.match(miss)) and m[1] == core[1]), name)
 
 
 def _searched(failure: Failure) -> str:
@@ -156,11 +165,15 @@ def _bad_file(failure: Failure) -> Draft:
     path = failure.problem.path or failure.problem.name
     library = failure.run.environment.library(path)
     owner = failure.run.environment.owner(path)
+    complaint = failure.problem.message.removeprefix(path + ": ")
+    is_misaligned = "address/offset" in complaint
+    # One pass of a tool over a package spoils many of its files, and one reinstall mends them all.
+    spoilt = "layout" if is_misaligned and owner.kind != "system" else library_stem(os.path.basename(path))
     return failure.draft(
         "load-missing-library",
-        f"{os.path.basename(path)} is no usable library "
-        f"({failure.problem.message.removeprefix(path + ': ')})",
-        ("unusable", owner.key, library_stem(os.path.basename(path))),
+        f"{os.path.basename(path)} is no usable library ({complaint})",
+        ("unusable", owner.key, spoilt),
+        details=["strip can do this to a file that patchelf has changed, as in wheel repair"] * is_misaligned,
         evidence=[*failure.evidence(), Evidence("refused", library)],
         proposals=[
             *remedies.unset_loader_variables(failure.run),
@@ -244,12 +257,7 @@ def _missing_symbol(failure: Failure) -> Draft:
         proposals += _matching_releases(failure, provider.binary)
     elif symbol.startswith(("Py", "_Py")):
         lack = f"which Python {dotted(run.environment.interpreter.version or ())} does not have"
-        proposals.append(
-            Proposal(
-                f"reinstall {failure.victim.name} for this Python",
-                remedies.command_for(run, "reinstall", failure.victim),
-            )
-        )
+        proposals.append(_for_this_python(failure))
     else:
         lack = "which nothing in its scope defines"
         if definer := failure.definer:
@@ -271,6 +279,18 @@ def _missing_symbol(failure: Failure) -> Draft:
         when_optional=Severity.WARNING
         if provider or failure.attempt.request.standing > Standing.PRIVATE
         else Severity.NOTE,
+    )
+
+
+def _for_this_python(failure: Failure) -> Proposal:
+    """A file with this Python's own tag was compiled for it already, and would come out the same again."""
+    run, victim = failure.run, failure.victim
+    suffix = run.environment.interpreter.extension_suffix
+    if suffix and failure.needer.endswith(suffix):
+        summary = f"upgrade {victim.name} to a release that supports this Python"
+        return Proposal(summary, remedies.command_for(run, "upgrade", victim))
+    return Proposal(
+        f"reinstall {victim.name} for this Python", remedies.command_for(run, "reinstall", victim)
     )
 
 
