@@ -75,6 +75,11 @@ CONFLICTS = [
     ("qt-duplicate", "Cannot mix incompatible Qt library (5.15.3) with this library (5.15.8)"),
     ("qt-duplicate", "objc[9]: Class Keys is implemented in both /a/QtCore (0x1) and /b/libQt6Core.dylib (0x2)."),
     ("numpy-abi", "ValueError: numpy.dtype size changed, may indicate binary incompatibility. Expected 96 from C"),
+    ("symbol-interposed", 'ImportError: generic_type: type "Sense" is already registered!'),
+    ("load-missing-library", "ImportError: /a/_c.so: ELF load command address/offset not page-aligned"),
+    ("load-wrong-platform", "ImportError: /a/_c.so: ELF load command alignment not page-aligned"),
+    ("load-missing-library", "AttributeError: /opt/v/bin/python3: undefined symbol: Index_Create"),
+    ("load-missing-symbol", "AttributeError: /a/libb.so: undefined symbol: b_open"),
     ("symbol-interposed", ": CommandLine Error: Option 'help-list' registered more than once!"),
 ]  # fmt: skip
 POSSIBLE = [
@@ -92,6 +97,10 @@ POSSIBLE = [
     ("allocator-late", "src/tcmalloc.cc:283] Attempt to free invalid pointer 0x55d0\nAborted"),
     ("allocator-late", HEAP + maps("/usr/lib/libjemalloc.so.2")),
     ("load-missing-library", 'Could not load the Qt platform plugin "xcb" in "" even though it was found.'),
+    ("load-missing-library", "ImportError: Unable to find bar shared library"),
+    ("load-missing-library", "ImportError: Bar shared library not found."),
+    ("load-missing-library", "OSError: Bar library not found"),
+    ("load-missing-library", "OSError: Unable to find libbar"),
 ]
 OTHER_THINGS = [
     ("out of memory", "tcmalloc: large alloc 9007199254740992 bytes == (nil) @ 0x1\nterminate called after "
@@ -113,6 +122,8 @@ OTHER_THINGS = [
     ("out of memory", "ImportError: DLL load failed: The paging file is too small for this operation"),
     ("Python exception", "Traceback (most recent call last):\n _winapi.CreateProcess(a)\nOSError: [WinError 193] %1"),
     ("Python exception", "Traceback (most recent call last):\nKeyError: 'libomp.so'"),
+    ("Python exception", "Traceback (most recent call last):\nImportError: requests library not found"),
+    ("Python exception", "Traceback (most recent call last):\nOSError: cannot find library.json"),
     ("processor lacks", "Illegal instruction (core dumped)"),
     ("not installed", "ModuleNotFoundError: No module named 'mpi4py'"),
 ]  # fmt: skip
@@ -177,3 +188,14 @@ def test_paths_reveal_runtimes_and_versions():
     paths = ["/usr/lib/libmpi.so.12", "/usr/lib/libopen-pal.so.13", "/l/libstdc++.so.6.0.30"]
     runtimes = triaged((SIGNAL + frames(*paths)).encode()).runtimes
     assert {str(runtime) for runtime, _ in runtimes} == {"Open MPI 1.10", "libstdc++ 6.0.30 (GCC 12)"}
+
+
+@pytest.mark.parametrize(
+    ("log", "words"),
+    [
+        ("AttributeError: /a/libb.so: undefined symbol: b_open", "asks libb.so for b_open"),
+        (undefined("_PyGone_Forever"), "which this Python does not have"),
+    ],
+)
+def test_a_missing_symbol_is_blamed_on_the_file_that_lacks_it(log, words):
+    assert words in triaged(log.encode()).report.findings[0].message

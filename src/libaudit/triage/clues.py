@@ -46,6 +46,9 @@ class Clue:
     details: Sequence[str] = ()
     terms: Sequence[str] = ()
     """Symbols and versions by which a scan's finding of the same fault can be known."""
+    advice: str = ""
+    is_specific: bool = False
+    """A scan's finding is the same fault only if it has the log's words; sharing a rule is not enough."""
 
     def finding(self) -> Finding:
         stems = sorted({library_stem(file_name(path)) for path in self.paths})
@@ -61,6 +64,6 @@ class Clue:
             evidence=tuple(
                 Evidence("file", library, str(runtime_at(path) or "")) for path, library in libraries.items()
             ),
-            remedies=(Remedy(_ADVICE[self.rule]),),
+            remedies=(Remedy(self.advice or _ADVICE[self.rule]),),
             packages=tuple(dict.fromkeys(owner for owner in owners if owner not in ("system", "unknown"))),
         )

@@ -32,6 +32,10 @@ def weak_clues(facts: Facts) -> Iterator[Clue]:
         message = "Qt found its platform plug-in but could not load it, usually for want of a system library"
         details = ["QT_DEBUG_PLUGINS=1 makes Qt name the library"]
         yield Clue("load-missing-library", False, message, facts.quotes("qt-plugin"), details=details)
+    for hit in facts.of("wrapper-gave-up")[:1]:
+        message = f"a package says that it cannot find its native library, {hit.groups['name']}"
+        details = ["a library that is there but cannot load is often reported in the same words"]
+        yield Clue("load-missing-library", False, message, [hit.quote], details=details, is_specific=True)
     if facts.of("numpy-import"):
         message = "an extension module could not use NumPy, usually because it was built for another release"
         yield Clue("numpy-abi", False, message, facts.quotes("numpy-import"))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from libaudit.binaries.demangle import demangle
 from libaudit.runtimes import cuda, cxx
@@ -56,7 +57,8 @@ def stated_clues(facts: Facts) -> Iterator[Clue]:
         for hit in facts.of(sign.name) if sign.rule else ():
             names = {key: file_name(value) for key, value in hit.groups.items()}
             if sign.rule and not _is_probe(hit, facts):
-                yield Clue(sign.rule, sign.proves, sign.says.format(**names), [hit.quote], _paths(hit))
+                clue = Clue(sign.rule, sign.proves, sign.says.format(**names), [hit.quote], _paths(hit))
+                yield replace(clue, advice=sign.advice, is_specific=bool(sign.advice))
 
 
 def _paths(hit: Hit) -> list[str]:
@@ -90,6 +92,12 @@ def _missing_symbol(hit: Hit, facts: Facts) -> Clue | None:
     symbol, version = hit.groups["symbol"], hit.groups.get("version", "")
     if re.search(r"error: symbol lookup error: undefined symbol: \S+ \(fatal\)", hit.quote.text):
         return None  # LD_DEBUG logs every dlsym that comes back empty
+    if any(lookup.groups["symbol"] == symbol for lookup in facts.of("ctypes-lookup")):
+        return _failed_lookup(hit)
+    if symbol.startswith(("Py", "_Py")):
+        message = f"{_subject(hit)} needs {symbol}, which this Python does not have"
+        advice = "install a release of the package that supports this Python"
+        return Clue("load-missing-symbol", True, message, [hit.quote], _paths(hit), [], [symbol], advice)
     rule, reason, details, quotes = "load-missing-symbol", "which nothing loaded defines", [], [hit.quote]
     if version.startswith(("GLIBCXX_", "CXXABI_")) or _STANDARD_SYMBOL.match(symbol):
         rule, reason = "cxx-runtime-too-old", "which the C++ runtime that was loaded is too old to have"
@@ -105,10 +113,24 @@ def _missing_symbol(hit: Hit, facts: Facts) -> Clue | None:
         twins = [h.quote for h in namesakes if _string_abi(h.groups["symbol"]) not in (abi, None)]
         if twins or not namesakes:
             rule, reason = "cxx-abi-mismatch", f"with the {abi} std::string, which its library does not offer"
-            details = [] if twins else ["the log does not rule out that this release lacks the function"]
+            if not twins:
+                reason = f"which its library lacks, or has only for another std::string than the {abi} one"
+                details = ["another release of the library, perhaps another package's copy, fails alike"]
             quotes += twins[:1]
     message = f"{_subject(hit)} needs {demangle(symbol).partition('(')[0][:90] or symbol}, {reason}"
     return Clue(rule, True, message, quotes, _paths(hit), details, [symbol])
+
+
+def _failed_lookup(hit: Hit) -> Clue:
+    """With ctypes the file in the message is the one that lacks the symbol, not the one that needs it."""
+    symbol, file = hit.groups["symbol"], _subject(hit)
+    if re.fullmatch(r"python[\d.]*", file):
+        message = f"the library that should have {symbol} was not found, so ctypes looked in Python itself"
+        details = ["that is what ctypes.CDLL does with the None from a failed find_library"]
+        return Clue("load-missing-library", True, message, [hit.quote], [], details, is_specific=True)
+    message = f"Python code asks {file} for {symbol}, which it does not have"
+    advice = f"use the release of {file} that the Python package was written for"
+    return Clue("load-missing-symbol", True, message, [hit.quote], _paths(hit), [], [symbol], advice, True)
 
 
 def _string_abi(symbol: str) -> str | None:

@@ -52,6 +52,7 @@ class Sign:
     rule: str | None = None
     proves: bool = False
     says: str = ""
+    advice: str = ""
     looks_like: str = ""
     explains: bool = False
 

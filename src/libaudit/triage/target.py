@@ -9,7 +9,9 @@ from libaudit.audit.opening import presented
 from libaudit.audit.options import Options
 from libaudit.audit.pipeline import audit, audit_process
 from libaudit.audit.simulator import Simulator
+from libaudit.binaries.records import Binary
 from libaudit.results import Finding, Library, Report, Severity
+from libaudit.runtimes import pybind11
 from libaudit.simulation.run import Request
 from libaudit.triage.clues import Clue
 from libaudit.triage.facts import Facts
@@ -21,6 +23,7 @@ _CRASHING = (
     "openmp-duplicate", "mpi-mixed", "cxx-runtime-duplicate", "allocator-late", "symbol-interposed",
     "load-shadowed",
 )  # fmt: skip
+_MOST_RIVALS = 8
 
 
 class Suspect:
@@ -31,14 +34,21 @@ class Suspect:
         self._options = options
         self._facts = facts
         names = (name.strip() for hit in facts.of("package") for name in hit.groups["name"].split(","))
-        self._modules = [module for name in dict.fromkeys(names) if (module := simulator.planner.find(name))]
+        # The outermost frame is what the program imported, which its package alone may not reach.
+        paths = (hit.groups["path"] for hit in facts.of("importing")[:1])
+        inner = (re.sub(r"[/\\]+", ".", path).removesuffix(".__init__") for path in paths)
+        found = map(simulator.planner.find, dict.fromkeys([*names, *inner]))
+        self._modules = [module for module in found if module and not module.name.endswith(".__main__")]
 
     @cached_property
     def report(self) -> Report:
         """Of the imports that were given, or else of those that the log shows."""
         if self._options.imports:
             return presented(self._simulator, audit(self._simulator, self._options).report)
-        requests = [Request(module.name) for module in self._modules]
+        return self._importing([module.name for module in self._modules])
+
+    def _importing(self, names: Sequence[str]) -> Report:
+        requests = [Request(name) for name in names]
         return presented(self._simulator, audit_process(self._simulator, self._options, requests).report)
 
     @cached_property
@@ -48,7 +58,19 @@ class Suspect:
     def _findings(self) -> Iterator[Finding]:
         yield from self.report.findings
         if not self._options.imports:
+            yield from self._after_rivals
             yield from self._whole.findings
+
+    @cached_property
+    def _after_rivals(self) -> list[Finding]:
+        """A traceback omits the imports that went well, and a whole scan shows one case of each clash."""
+        own = [module.name for module in self._modules]
+        tops = {name.partition(".")[0] for name in own}
+        clashes = (f for f in self._whole.findings if len(f.imports) > 1 and f.severity is not Severity.NOTE)
+        names = dict.fromkeys(name for finding in clashes for name in finding.imports)
+        rivals = [n for n in names if n.partition(".")[0] not in tops and self._simulator.planner.find(n)]
+        reports = (self._importing([rival, *own]) for rival in rivals[:_MOST_RIVALS] if own)
+        return [finding for report in reports for finding in report.findings if len(finding.imports) > 1]
 
     def cause_of(self, clue: Clue) -> Finding | None:
         return next((finding for finding in self._findings() if _is_same_fault(clue, finding)), None)
@@ -64,6 +86,23 @@ class Suspect:
             if is_hazard and (owners & set(finding.packages) or (finding.symptom or "\0") in said):
                 return finding
         return None
+
+    def hidden_module(self) -> Finding | None:
+        """For `No module named`: the finding that the module is there, but built for another Python."""
+        said = {f"No module named '{hit.groups['name']}'" for hit in self._facts.of("python-package")}
+        return next((f for f in self._findings() if f.symptom in said), None) if said else None
+
+    def binders(self) -> list[Library]:
+        """The extension modules that may have registered the type which pybind11 refused."""
+        environment = self._simulator.environment
+        names = [hit.groups["type"] for hit in self._facts.of("bound-twice")[:1]]
+        files = (file for file in environment.native_files if names and environment.extension_at(file))
+        binaries = (environment.store.examine(file.path) for file in files)
+        return [
+            environment.library(binary.path)
+            for binary in binaries
+            if isinstance(binary, Binary) and pybind11.may_bind(binary, names[0])
+        ]
 
     def with_owners(self, finding: Finding) -> Finding:
         evidence = tuple(replace(item, library=self._library(item.library)) for item in finding.evidence)
@@ -91,6 +130,9 @@ def _is_same_fault(clue: Clue, finding: Finding) -> bool:
         re.search(rf"(?<!\w){re.escape(term)}(?![\w.]*\w)", told) for term in clue.terms
     ):
         return True
+    if clue.is_specific:
+        words = file_name(finding.symptom or "")
+        return bool(words) and any(words in quote.text for quote in clue.quotes)
     if finding.rule != clue.rule or (finding.severity is Severity.NOTE and clue.rule != "openmp-fork"):
         return False
     ours, theirs = _stems(clue.paths), _stems([library.path for library in finding.libraries])

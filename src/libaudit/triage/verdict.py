@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
-from libaudit.results import Finding, Report, Severity, Target
+from libaudit.results import Evidence, Finding, Report, Severity, Target
 from libaudit.triage.clues import Clue
 from libaudit.triage.facts import Facts
 from libaudit.triage.hazards import TROUBLE, hazard_clues, is_explained, resolved_mpi, weak_clues
@@ -46,6 +46,8 @@ def triage(facts: Facts, name: str, suspect: "Suspect | None" = None) -> Triage:
     supported = [(_finding(clue, suspect), clue.quotes) for clue in clues]
     if suspect and not clues and (hazard := suspect.hazard()):
         supported = [(replace(hazard, severity=Severity.WARNING), facts.quotes(*TROUBLE))]
+    elif suspect and not clues and (hidden := suspect.hidden_module()):
+        supported = [(replace(hidden, severity=Severity.WARNING), facts.quotes("python-package"))]
     findings: dict[str, Finding] = {}
     quotes: dict[str, tuple[Quote, ...]] = {}
     for finding, lines in supported:
@@ -85,6 +87,9 @@ def _finding(clue: Clue, suspect: "Suspect | None") -> Finding:
         return own
     if cause := suspect.cause_of(clue):
         return replace(cause, severity=own.severity)
+    if clue.rule == "symbol-interposed" and len(binders := suspect.binders()) > 1:
+        evidence = tuple(Evidence("may bind it", library) for library in binders[:_MOST_PATHS])
+        return replace(own, evidence=evidence, packages=tuple(dict.fromkeys(b.distribution for b in binders)))
     doubt = (
         "a scan of the target does not show this: it has changed, or ran with other variables or elsewhere"
     )
@@ -101,6 +106,8 @@ def _runtimes(facts: Facts) -> tuple[tuple[Runtime, str | None], ...]:
 
 def _resemblances(facts: Facts, has_findings: bool) -> Iterator[Resemblance]:
     names = [sign.name for sign in signs().values() if sign.looks_like and sign.name in facts.hits]
+    if has_findings:
+        names = [name for name in names if name != "python-package"]
     general = [name for name in TROUBLE if name in names]
     specific = [name for name in names if name not in general]
     for name in specific + ([] if has_findings or is_explained(facts) else general[:1]):

@@ -1,0 +1,11 @@
+"""Which C++ types an extension module may register with pybind11."""
+
+from libaudit.binaries.contents import texts_present
+from libaudit.binaries.records import Binary
+
+_SHARED_TABLE = "__pybind11_internals_v"
+
+
+def may_bind(binary: Binary, name: str) -> bool:
+    """By the name's text. The file does not show whether a binding is local to its module."""
+    return len(texts_present(binary, _SHARED_TABLE, f"\0{name}\0")) == 2
