@@ -2,7 +2,9 @@
 
 import sys
 
-from tests.support.building import alarms, only
+import pytest
+
+from tests.support.building import alarms, compile_library, only
 
 REQUIRES = """\
 import ctypes
@@ -33,6 +35,18 @@ def test_a_library_that_find_library_does_not_find(venv):
     finding = only(venv.scan("app"), "load-missing-library")
     assert finding.severity == "error"
     assert "libnowhere.so" in finding.message
+    assert finding.symptom == "absent"
+
+
+def test_find_library_loads_nothing_and_finds_what_cannot_load(venv, tmp_path):
+    gone = compile_library(tmp_path / "lib/libgone.so.1", "provider.c")
+    compile_library(tmp_path / "lib/libthere.so", "provider.c", links=[gone])
+    gone.unlink()
+    source = REQUIRES.format(name="there", otherwise="raise ImportError('absent')")
+    venv.package("app", source.replace("return ctypes.CDLL(path)", "return lambda: ctypes.CDLL(path)"))
+    variables = {"LD_LIBRARY_PATH": str(tmp_path / "lib")}
+    assert venv.run("import app", **variables).returncode == 0
+    assert venv.scan("app", env=variables).findings == ()
 
 
 def test_a_wrapper_that_does_without_its_library_is_quiet(venv):
@@ -74,6 +88,8 @@ def test_cffi_opens_a_file_name_as_ctypes_does(venv):
     assert "libnowhere.so.1" in venv.run("import app").stderr
     assert alarms(venv.scan("app")) == ["error load-missing-library"]
     assert alarms(venv.scan("fine")) == []
+    venv.package("guessing", opening.format("m.so"))
+    assert alarms(venv.scan("guessing")) == []
 
 
 def test_a_known_step_that_fails_does_not_hide_the_rest_of_the_import(venv):
@@ -84,3 +100,73 @@ def test_a_known_step_that_fails_does_not_hide_the_rest_of_the_import(venv):
     library.unlink()
     assert "libgone.so.1" in venv.run("import torch").stderr
     assert alarms(venv.scan("torch")) == ["error load-missing-library"]
+
+
+RELAY = """\
+from ctypes import CFUNCTYPE, c_int
+from . import finder
+
+LIBRARY = None
+
+def library():
+    global LIBRARY
+    if not LIBRARY:
+        LIBRARY = finder.load()
+    return LIBRARY
+
+def bind(name):
+    return CFUNCTYPE(c_int)((name, library()))
+
+{use}
+"""
+SPELLINGS = """\
+import ctypes, ctypes.util, itertools
+
+def names():
+    for stem, suffix in itertools.product({stems!r}, ("", "-7")):
+        yield ctypes.util.find_library(stem + suffix)
+
+def load():
+    for name in names():
+        if name is not None:
+            return ctypes.CDLL(name)
+    raise ImportError("no such thing\\n" + __name__)
+
+library = load()
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "use", "fails"),
+    [("nowhere", "f = bind('rand')", True), ("c", "f = bind('rand')", False), ("nowhere", "f = bind", False)],
+)
+def test_a_library_that_a_sibling_module_opens(venv, name, use, fails):
+    finder = REQUIRES.format(name=name, otherwise="raise ImportError('absent')")
+    venv.package("app", RELAY.format(use=use)).file("finder.py", finder.replace("library = load()", ""))
+    assert venv.run("import app").returncode == fails
+    assert alarms(venv.scan("app")) == ["error load-missing-library"] * fails
+
+
+def test_many_spellings_are_all_tried_and_the_first_is_named(venv):
+    venv.package("app", SPELLINGS.format(stems=["nowhere", "libnowhere"]))
+    venv.package("fine", SPELLINGS.format(stems=["nowhere", "m"]))
+    finding = only(venv.scan("app"), "load-missing-library")
+    assert finding.message == "importing app fails: libnowhere.so is not found"
+    assert f"ImportError: {finding.symptom}\n" in venv.run("import app").stderr
+    assert venv.run("import fine").returncode == 0
+    assert venv.scan("fine").findings == ()
+
+
+@pytest.mark.parametrize(
+    ("name", "otherwise", "fails"),
+    [
+        ("nowhere", "raise OSError", True),
+        ("m", "raise OSError", False),
+        ("nowhere", "path = 'libm.so.6'", False),
+    ],
+)
+def test_a_search_that_is_checked_at_the_top_level(venv, name, otherwise, fails):
+    search = f"import ctypes.util\npath = ctypes.util.find_library({name!r})\n"
+    venv.package("app", f"{search}if path is None:\n    {otherwise}\nctypes.CDLL(path)\n")
+    assert venv.run("import app").returncode == fails
+    assert alarms(venv.scan("app")) == ["error load-missing-library"] * fails

@@ -61,8 +61,10 @@ class Calls(Variables):
             return UNKNOWN
         if not _is_worth_calling(callee, for_effect):
             for argument in node.args:
-                if isinstance(argument, ast.Call):
-                    self.call(argument, frame, for_effect=True)
+                # A ctypes prototype takes its library in a tuple.
+                for part in argument.elts if isinstance(argument, ast.Tuple) else [argument]:
+                    if isinstance(part, ast.Call):
+                        self.call(part, frame, for_effect=True)
             return UNKNOWN
         arguments = self.values(node.args, frame)
         keywords = {item.arg: self.value(item.value, frame) for item in node.keywords if item.arg}
@@ -97,7 +99,9 @@ class Calls(Variables):
         if not isinstance(node.func, ast.Attribute) or node.func.attr != "dlopen" or not node.args:
             return None
         name = self.value(node.args[0], frame) if ast.unparse(node.func.value).endswith("ffi") else None
-        return "ctypes.CDLL" if isinstance(name, str) and ".so" in name else None
+        # cffi also finds libfoo.so.1 under the name foo.so.
+        is_file = isinstance(name, str) and ".so" in name and (name.startswith("lib") or "/" in name)
+        return "ctypes.CDLL" if is_file else None
 
     def _call_function(
         self,

@@ -19,7 +19,7 @@ from libaudit.imports.variables import ModuleNames
 
 
 class Evaluator(Calls):
-    def run_module(self) -> str | None:
+    def run_module(self) -> Raised | None:
         """Returns the exception that a failed load makes it end with."""
         names, source = self._own, self._own.source
         frame = Frame(names)
@@ -38,7 +38,7 @@ class Evaluator(Calls):
             except Raised as raised:
                 # Without a failure to cause it, a `raise` is likelier our misreading than the truth.
                 if self.trace.has_failed:
-                    return raised.kind
+                    return raised
             except (OutOfSteps, RecursionError):
                 names.unparsed = True
         names.position = len(source.statements)
@@ -67,6 +67,13 @@ class Evaluator(Calls):
             return other is not None and other.source.may_load(function)
         return second is None and first in names.source.definitions and names.source.may_load(first)
 
+    def _note_relays(self, alias: str, other: Module, frame: Frame) -> None:
+        """Bindings often keep the search for their library in a module of its own."""
+        source = self._names(frame).source
+        calls = source.loading_calls(alias) if source.may_relay and frame.variables is None else {}
+        if calls and (names := self._names_of(other)):
+            source.add_relays({caller for caller, called in calls.items() if called in names.source.openers})
+
     def _lacks(self, frame: Frame, name: str) -> bool:
         names = self._names(frame)
         may_have = names.starred or names.source.has_lazy_attributes or name in names.values
@@ -93,6 +100,7 @@ class Evaluator(Calls):
             child = module and module.folders and self.trace.child(module, name)
             if child:
                 self.trace.import_module(child)
+                self._note_relays(alias or name, child, frame)
             elif self.trace.guards and module is frame.names.module and self._lacks(frame, name):
                 raise Raised("ImportError")  # a marker module that only some builds ship
             if name == "*":

@@ -11,7 +11,7 @@ from libaudit.environment.model import Environment
 from libaudit.environment.modules import Module
 from libaudit.filesystem import decode_text
 from libaudit.imports import known
-from libaudit.imports.events import Failures, Import, Open, Plan, SetMode
+from libaudit.imports.events import Failures, Import, Open, Plan, Search, SetMode
 from libaudit.imports.planner import NO_FAILURES, Planner
 from libaudit.imports.source import Source
 
@@ -47,6 +47,8 @@ class Sketcher(Planner):
 
     def can_sketch(self, top: Module) -> bool:
         """Changed dlopen flags apply to whatever is imported next, which a sketch does not know."""
+        if self._exact.foreign_backend:
+            return False  # extensions that load well fail as they start
         events = (event for opener in self.openers_of(top) for event in self._exact.plan(opener).events)
         return not any(isinstance(event, SetMode) for event in events)
 
@@ -62,7 +64,9 @@ class Sketcher(Planner):
             self._openers[top] = [
                 module
                 for module in candidates
-                if any(isinstance(event, Open | SetMode) for event in self._exact.plan(module).events)
+                if any(
+                    isinstance(event, Open | Search | SetMode) for event in self._exact.plan(module).events
+                )
             ]
         return self._openers[top]
 
