@@ -5,6 +5,7 @@ import textwrap
 import pytest
 
 from tests.support.building import Venv, alarms, compile_library
+from tests.support.elf_writer import SharedObject
 
 PRELUDE = "import ctypes, glob, os, sys\nfrom pathlib import Path\nHERE = os.path.dirname(__file__)\n"
 ONLY_IF_ABSENT = """
@@ -26,6 +27,13 @@ SOURCES = {
     "semicolon": "x = 1; from . import one",
     "platform": "if sys.platform == 'win32':\n    from . import one\nelse:\n    from . import two",
     "version": "if sys.version_info[:2] < (3, 5):\n    from . import one",
+    "release": """
+        from packaging.version import Version
+        import packaging
+        if Version(packaging.__version__) >= Version("9.10"):
+            from . import one
+        else:
+            from . import two""",
     "type checking": "from typing import TYPE_CHECKING\nif TYPE_CHECKING:\n    from . import one",
     "main": "if __name__ == '__main__':\n    from . import one",
     "variable": "if os.environ.get('NO_SUCH_VARIABLE'):\n    from . import one",
@@ -110,6 +118,8 @@ def app(tmp_path_factory):
     package.file("sub/__init__.py", "from . import inner\n")
     package.file("settings.py", "import os\nFAST = os.name == 'posix'\n")
     package.file("loading.py", PRELUDE + "def start():\n    return ctypes.CDLL(HERE + '/lib/libplain.so')\n")
+    stand_in = venv.package("packaging", "__version__ = '10.1'\n", version="10.1")
+    stand_in.file("version.py", "def Version(text):\n    return eval(text.replace('.', ','))\n")
     return venv, package
 
 
@@ -195,3 +205,30 @@ def test_a_chain_of_two_thousand_modules(venv):
         (package.folder / f"m{number}.py").write_text(f"from . import m{number + 1}\n")
     module = package.extension(name="m2000")
     assert str(module) in venv.scan("app").loaded
+
+
+def test_a_call_that_does_not_parse_is_reported(app):
+    venv, package = app
+    package.file("__init__.py", "import ctypes\nctypes.CDLL('libplain.so' 1)\n")
+    assert "app/__init__.py" in venv.scan("app").limits[0]
+
+
+def test_imports_in_what_a_compiled_modules_source_includes(venv):
+    package = venv.package("app")
+    package.extension()
+    other = package.extension(name="other")
+    package.file("_core.pyx", 'include "part.pxi"\n')
+    package.file("part.pxi", "from app import other\n")
+    assert str(other) in venv.scan("app").loaded
+
+
+@pytest.mark.parametrize(("count", "expected"), [(45, []), (260, ["warning load-missing-library"])])
+def test_many_preloads_that_cannot_be_followed_are_no_error(venv, count, expected):
+    source = PRELUDE + """for path in eval('glob.glob(HERE + "/lib/*")'):\n    ctypes.CDLL(path)\n"""
+    package = venv.package("app", source + "from . import _core\n")
+    names = [f"libpart{number}.so" for number in range(count)]
+    for name in names:
+        package.file(f"lib/{name}", bytes(SharedObject(name)))
+    package.file("_core.abi3.so", bytes(SharedObject(None, names, module="_core")))
+    assert venv.run("import app").returncode == 0
+    assert alarms(venv.scan("app")) == expected

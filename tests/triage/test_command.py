@@ -1,4 +1,8 @@
+import bz2
+import gzip
 import json
+import lzma
+from functools import partial
 
 import pytest
 
@@ -36,7 +40,16 @@ def test_the_text_quotes_the_log_as_plain_text():
 
 
 @pytest.mark.parametrize(
-    ("content", "cause"), [(None, "no such file"), (b" \n", "is empty"), (b"\x7fELF\2\1", "is not text")]
+    ("content", "cause"),
+    [
+        (None, "no such file"),
+        (b" \n", "is empty"),
+        (b"\x7fELF\2\1", "is not text"),
+        *(
+            (pack(b"OMP: Error #15"), "is compressed")
+            for pack in (lzma.compress, bz2.compress, partial(gzip.compress, mtime=0))
+        ),
+    ],
 )
 def test_what_is_no_log_is_an_error(tmp_path, content, cause):
     if content is not None:

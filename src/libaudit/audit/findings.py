@@ -47,7 +47,7 @@ class Findings:
     def finish(self) -> tuple[Finding, ...]:
         causes = self._causes.values()
         # One package's optional load may be the very one that another requires.
-        said = {cause.draft.symptom for cause in causes if cause.draft.severity is not Severity.NOTE}
+        said = {cause.draft.symptom for cause in causes if cause.draft.severity is not Severity.NOTE} - {None}
         findings = (self._finding(c) for c in causes if not _only_repeats(c.draft, said))
         return tuple(sorted(findings, key=lambda f: (-f.severity.rank, f.rule, f.message, f.fingerprint)))
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from libaudit.audit.simulator import Simulator
 from libaudit.environment.distributions import Distribution
 from libaudit.environment.inventory import is_library_name
+from libaudit.environment.memo import per_environment
 from libaudit.environment.model import Environment
 from libaudit.environment.modules import Module
 from libaudit.errors import UsageError
@@ -19,14 +20,9 @@ _NOT_FOR_USERS = frozenset(
 )
 
 
+@per_environment
 def top_level_modules(environment: Environment, distribution: Distribution) -> list[Module]:
     """What a user of the distribution would import. Helpers that lie beside a package are left out."""
-    if distribution not in environment.top_levels:
-        environment.top_levels[distribution] = _top_level_modules(environment, distribution)
-    return environment.top_levels[distribution]
-
-
-def _top_level_modules(environment: Environment, distribution: Distribution) -> list[Module]:
     places = [
         (*file.package, os.path.basename(file.path))
         for file in environment.files_by_owner.get(distribution, ())
@@ -109,7 +105,8 @@ def _named_request(simulator: Simulator, name: str) -> Request:
 
 
 def _module_names(environment: Environment, folders: Sequence[str]) -> Iterator[str]:
-    stems = (entry.partition(".")[0] for folder in folders for entry in environment.files.entries(folder))
+    entries = (entry for folder in folders for entry in environment.files.entries(folder))
+    stems = (e.partition(".")[0] for e in entries if "." not in e or e.endswith((".py", ".so", ".pyd")))
     return (stem for stem in stems if stem.isidentifier())
 
 

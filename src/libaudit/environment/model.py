@@ -37,8 +37,8 @@ class Environment:
     native_files: Sequence[NativeFile]
     installer: Literal["pip", "uv", "conda"] = "pip"
     limits: list[str] = field(default_factory=list)
-    top_levels: dict[Distribution, list[Module]] = field(default_factory=dict, init=False, repr=False)
-    """The modules that stand for each distribution, once worked out."""
+    answers: dict[object, object] = field(default_factory=dict, init=False, repr=False)
+    """What has been worked out about it, by question."""
     _copies: dict[str, list[Binary]] = field(default_factory=dict, init=False, repr=False)
 
     @property

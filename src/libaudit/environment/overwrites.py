@@ -9,6 +9,7 @@ from typing import NamedTuple
 from libaudit.binaries.contents import sha256_of
 from libaudit.environment.distributions import Distribution
 from libaudit.environment.inventory import is_library_name
+from libaudit.environment.memo import per_environment
 from libaudit.environment.model import Environment
 
 _STRAY = re.compile(r"(.*site-packages/)?(tests?|docs?|examples?|benchmarks?|scripts|tools|build)/")
@@ -24,7 +25,12 @@ class Overwrite(NamedTuple):
     winner: Distribution | None
 
 
-def overwrites(environment: Environment) -> Iterator[Overwrite]:
+@per_environment
+def overwrites(environment: Environment) -> list[Overwrite]:
+    return list(_overwrites(environment))
+
+
+def _overwrites(environment: Environment) -> Iterator[Overwrite]:
     """Records are compared first, and only one contested file of each pair is hashed."""
     claims: dict[str, dict[str, Distribution]] = {}
     contested: dict[tuple[Distribution, Distribution], list[str]] = {}

@@ -22,6 +22,7 @@ from libaudit.imports.values import (
     items_of,
 )
 from libaudit.imports.variables import ModuleNames, Variables, method_of
+from libaudit.wording import numbers_in
 
 _MAX_CALL_DEPTH = 8
 _LONGEST_HELPER = 90
@@ -59,6 +60,8 @@ class Calls(Variables):
             with self.trace.unsure():  # cffi's, or some other object's
                 stdlib.call(self.trace, "ctypes.CDLL", self.values(node.args[:1], frame), {})
             return UNKNOWN
+        if _parses_versions(callee) and len(node.args) == 1:
+            return _release(self._version_text(node.args[0], frame))
         if not _is_worth_calling(callee, for_effect):
             for argument in node.args:
                 # A ctypes prototype takes its library in a tuple.
@@ -84,6 +87,15 @@ class Calls(Variables):
         instance = Instance(callee)
         self._call_function(method_of(instance, "__init__"), arguments, keywords)
         return instance
+
+    def _version_text(self, node: ast.expr, frame: Frame) -> Value:
+        """A package's metadata has its `__version__`, which spares following its source."""
+        if isinstance(node, ast.Attribute) and node.attr == "__version__":
+            module = self.value(node.value, frame)
+            if isinstance(module, Module):
+                owner = self.trace.environment.owner(module.path)
+                return owner.version if owner.key == module.name else UNKNOWN
+        return self.value(node, frame)
 
     def _opener(self, node: ast.expr, frame: Frame) -> str | None:
         """`torch.ops.load_library` and its like are `ctypes.CDLL` by another name."""
@@ -168,6 +180,20 @@ class Calls(Variables):
             # A manager that was not followed may swallow an exception, but hardly any does.
             enter(UNKNOWN)
         return flows[0]
+
+
+def _parses_versions(callee: Value) -> bool:
+    return (
+        isinstance(callee, Function | Class)
+        and callee.frame.names.module.name == "packaging.version"
+        and callee.node.name in ("Version", "parse")
+    )
+
+
+def _release(text: Value) -> Value:
+    """A plain release compares as its three numbers do."""
+    is_plain = isinstance(text, str) and re.fullmatch(r"[0-9]{1,9}(\.[0-9]{1,9}){0,2}", text)
+    return (*numbers_in(text), 0, 0)[:3] if is_plain else UNKNOWN
 
 
 def _may_load(callee: Function | Class) -> bool:

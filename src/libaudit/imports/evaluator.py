@@ -17,6 +17,8 @@ from libaudit.imports.values import (
 )
 from libaudit.imports.variables import ModuleNames
 
+_PLAINLY_LOADS = re.compile(r"^\s*(from \S+ )?import |DLL\(|LoadLibrary\(|dlopen\(", re.MULTILINE)
+
 
 class Evaluator(Calls):
     def run_module(self) -> Raised | None:
@@ -33,7 +35,7 @@ class Evaluator(Calls):
                     self._import_lazy_submodules(names)
                 elif (tree := source.tree(names.position)) is not None:
                     self.run(tree, frame)
-                elif re.search(r"^\s*(from \S+ )?import ", source.statements[names.position], re.MULTILINE):
+                elif _PLAINLY_LOADS.search(source.statements[names.position]):
                     names.unparsed = True
             except Raised as raised:
                 # Without a failure to cause it, a `raise` is likelier our misreading than the truth.

@@ -20,6 +20,7 @@ from libaudit.imports.variables import ModuleNames
 
 NO_FAILURES: Failures = frozenset()
 _LARGEST_MYPYC_SHIM = 2**16
+_CYTHON_INCLUDE = re.compile(r"""^include ["']([\w./]+)["']""", re.MULTILINE)
 _IMPORTING_CALLS = ("PyImport_ImportModule", "PyImport_Import", "PyCapsule_Import")
 _CFFI_START = "_init_cffi_1_0_external_module"
 _C_APIS = {
@@ -151,8 +152,11 @@ class Planner:
         source = next(filter(self._environment.files.is_file, paths), None)
         if source is None:
             return []
-        events = self.plan(replace(module, kind="source", path=source)).events
-        self.unfollowed.discard(source)
+        files = self._environment.files
+        included = _CYTHON_INCLUDE.findall(files.read_text(source) or "")
+        sources = [source, *filter(files.is_file, (os.path.join(folder, part) for part in included))]
+        events = [e for path in sources for e in self.plan(replace(module, kind="source", path=path)).events]
+        self.unfollowed.difference_update(sources)
         return [event.module for event in events if isinstance(event, Import)]
 
     def _names_in_text(self, module: Module) -> list[str]:

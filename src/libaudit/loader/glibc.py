@@ -1,6 +1,7 @@
 """glibc's loader as a state machine: what is loaded, under which names, and in which scope."""
 
 import itertools
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -50,8 +51,9 @@ class GlibcProcess(ElfProcess):
     def _start(self) -> Outcome:
         files = self.machine.store.files
         preloads = re.split("[ :]", self.machine.variables.get("LD_PRELOAD", ""))  # G42
-        listed = files.read_text(files.locate("/etc/ld.so.preload")) if self.machine.has_system else None
-        preloads += re.split(r"[\s:]", re.sub("#.*", "", listed or ""))
+        listed = files.read_bytes(files.locate("/etc/ld.so.preload")) if self.machine.has_system else None
+        # To glibc a carriage return or a byte order mark is part of the name.
+        preloads += re.split("[ \t\n:]", re.sub("#.*", "", os.fsdecode(listed or b"")))
         roots = [self._program] if self._program else []
         for name in filter(None, [*preloads, *(() if self._program else _ANY_INTERPRETER_NEEDS)]):
             count = len(self.objects)

@@ -32,7 +32,8 @@ def observation_keys(observation: Observation) -> dict[str, Any]:
 
 def render_observation(observation: Observation, report: Report, screen: Screen, notes: bool) -> str:
     page = Page(screen)
-    short = Page(screen, report.target).path  # as in the report above, without a second legend
+    paths = Page(screen, report.target)
+    short = paths.path
     killer = _signal_name(observation.status)
     ending = f"was ended by {killer}" if killer else f"exited with status {observation.status}"
     audited = sum(process.count for process in observation.processes if process.audited)
@@ -51,7 +52,10 @@ def render_observation(observation: Observation, report: Report, screen: Screen,
         page.line(" " * 14, (f"└─ {' '.join(map(short, difference.detail.split(' ')))}", "dim"))
     if len(shown) < len(differences):
         page.line((f"  and {len(differences) - len(shown):,} more, shown by --notes", "dim"))
-    return f"{render_report(report, screen, notes)}\n{page.render()}"
+    above = render_report(report, screen, notes)
+    if paths.legend and paths.legend not in above:
+        page.line((paths.legend, "dim"))
+    return f"{above}\n{page.render()}"
 
 
 def _signal_name(status: int) -> str | None:

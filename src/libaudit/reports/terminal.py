@@ -79,8 +79,13 @@ class Page:
         owner = " ".join(filter(None, [library.distribution, library.version]))
         return [self.path(library.path), (f"  ({', '.join(filter(None, [owner, remark]))})", "dim")]
 
+    @property
+    def legend(self) -> str | None:
+        """What `$SITE` stands for, once a path has used it."""
+        return f"$SITE = $ENV/{self._site}" if self._site else None
+
     def render(self) -> str:
-        legend = [[(f"$SITE = $ENV/{self._site}", "dim")]] if self._site else []
+        legend = [[(self.legend, "dim")]] if self.legend else []
         header = next((number for number, line in enumerate(self._lines) if not line), 0)
         lines = [*self._lines[:header], *legend, *self._lines[header:]]
         paint = _painted if self.screen.colour else lambda text, style: text

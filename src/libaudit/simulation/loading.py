@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 
 from libaudit.binaries.records import Binary
 from libaudit.environment.distributions import Distribution
+from libaudit.environment.memo import per_environment
+from libaudit.environment.model import Environment
 from libaudit.environment.modules import Module
 from libaudit.loader.process import Process
 from libaudit.loader.records import Fault, LoadedObject, Mode, Outcome, Problem
 from libaudit.simulation.run import Attempt, Request, Run, Standing
 
-_MAX_SUPPLIED = 40
+_MAX_SUPPLIED = 256
 
 
 @dataclass(frozen=True)
@@ -97,6 +99,8 @@ class Context:
         if pending:
             # A stand-in's own trouble is reported where that file is tried, not here.
             last = process.open(target, mode, caller)
+            if len(tried) == _MAX_SUPPLIED:  # more of the same might have been enough
+                last = replace(last, problems=tuple(replace(p, certain=False) for p in last.problems))
             return (
                 replace(last, added=(*(o for step in supplied for o in step.added), *last.added))
                 if last.problems
@@ -109,14 +113,14 @@ class Context:
     def _bundles_twin(self, other: Distribution, failed: Outcome, openers: list[Distribution]) -> bool:
         """A package with its own copy of the opener's libraries is a rival, and no source of spare parts."""
         names = (need.name for loaded in failed.added for need in loaded.binary.needs)
-        shippers = ({self.run.owner(copy) for copy in self.run.environment.copies_of(n)} for n in names)
+        shippers = (_shippers_of(self.run.environment, name) for name in names)
         return any(other in owners and not owners.isdisjoint(openers) for owners in shippers)
 
     def _offers(
         self, problem: Problem, process: Process, failed: Outcome, openers: list[Distribution]
     ) -> Iterator[tuple[Binary, Mode]]:
         environment = self.run.environment
-        related = {key for opener in openers for key in (opener.key, *opener.required_names())}
+        related = dict.fromkeys(key for opener in openers for key in (opener.key, *opener.required_names()))
         if problem.fault is Fault.MISSING_LIBRARY:
             anywhere = self.request.standing < Standing.REQUIRED or not self.sure
             copies = sorted(
@@ -136,7 +140,7 @@ class Context:
                 loaded.binary.soname for loaded in (*process.objects, *failed.added) if loaded.binary.soname
             }
             local = {loaded.binary for loaded in process.objects}
-            owners = (owner for owner in environment.files_by_owner if owner.key in related)
+            owners = (owner for key in related for owner in _owners_by_key(environment).get(key, ()))
             examined = (environment.store.examine(path) for o in owners for path in environment.files_of(o))
             definers = [
                 binary
@@ -150,3 +154,16 @@ class Context:
             if not any(binary.soname in needed & taken and binary not in local for binary in definers):
                 usable = (binary for binary in definers if binary in local or binary.soname not in taken)
                 yield from ((binary, Mode.NOW | Mode.GLOBAL) for binary in usable)
+
+
+@per_environment
+def _shippers_of(environment: Environment, name: str) -> set[Distribution]:
+    return {environment.owner(copy.path) for copy in environment.copies_of(name)}
+
+
+@per_environment
+def _owners_by_key(environment: Environment) -> dict[str, list[Distribution]]:
+    owners: dict[str, list[Distribution]] = {}
+    for owner in environment.files_by_owner:
+        owners.setdefault(owner.key, []).append(owner)
+    return owners

@@ -14,6 +14,7 @@ _BLOCK_BYTES = 2**20
 _OVERLAP = 4096
 """Each block starts with the end of the one before, so that no message is cut in two."""
 _MOST_REPEATS = 3
+_COMPRESSED = (b"\x1f\x8b", b"PK\3\4", b"\xfd7zXZ\0", b"\x28\xb5\x2f\xfd", b"7z\xbc\xaf")
 _MOST_SHAPES = 100_000
 _LONGEST_QUOTE = 400
 
@@ -77,7 +78,9 @@ def blocks(stream: IO[bytes], name: str, matters: Callable[[str], bool]) -> Iter
 def _decoded(stream: IO[bytes], name: str) -> Iterator[tuple[str, bool]]:
     data = stream.read(_BLOCK_BYTES)
     encoding = _encoding(data)
-    if data.startswith((b"\x7fELF", b"\x89PNG", b"\xff\xd8\xff", b"PK\3\4", b"MDMP", b"%PDF", b"\x1f\x8b")):
+    if data.startswith(_COMPRESSED) or re.match(rb"BZh\d1AY&SY", data):
+        raise UsageError(f"{name} is compressed: unpack it, or pipe it in")
+    if data.startswith((b"\x7fELF", b"\x89PNG", b"\xff\xd8\xff", b"MDMP", b"%PDF")):
         raise UsageError(f"{name} is not text: give the log itself, or the backtrace of a core file")
     decoder = codecs.getincrementaldecoder(encoding)("replace")
     held = ""
