@@ -87,6 +87,7 @@ def test_a_conda_prefix_traces_files_to_its_packages(venv, tmp_path):
         record = {"name": name, "version": "2.0", "files": [os.path.relpath(file, prefix) for file in files]}
         (prefix / f"conda-meta/{name}-2.0-0.json").write_text(json.dumps(record))
 
+    assert libaudit.scan(prefix / "bin/python").target == libaudit.scan(prefix).target
     explanation = libaudit.explain("libbase.so.1", prefix)
 
     assert explanation.report.target.kind == "conda"

@@ -98,3 +98,12 @@ def test_every_overload_is_shown(venv):
     venv.package("many", "").file("libmany.so", bytes(SharedObject("libmany.so", symbols=overloads)))
 
     assert len(libaudit.explain("sum", venv.path).symbols) == 30
+
+
+def test_a_name_and_a_path_give_the_same_findings(contended):
+    """A name lets the audit pass over the processes that have nothing to do with the file."""
+    contended.package("bystander").extension("provider.c")
+    by_name = libaudit.explain("libshared.so.1", contended.path)
+    by_path = libaudit.explain(str(contended.site / "new/libshared.so.1"), contended.path)
+    assert "load-missing-symbol" in [finding.rule for finding in by_name.report.findings]
+    assert by_name.report.findings == by_path.report.findings

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from libaudit.audit.contests import Contests
 from libaudit.audit.findings import Findings
+from libaudit.audit.focus import judge_about
 from libaudit.audit.options import Options
 from libaudit.audit.report import build_report
 from libaudit.audit.requests import named_requests, top_level_modules, wrappers
@@ -15,7 +16,7 @@ from libaudit.environment.distributions import Distribution
 from libaudit.environment.inventory import NativeFile
 from libaudit.results import Report
 from libaudit.rules import installs
-from libaudit.rules.engine import judge
+from libaudit.rules.engine import Judge, judge
 from libaudit.simulation.run import Request, Run
 
 
@@ -25,13 +26,17 @@ class Audit(NamedTuple):
     """The process that was asked for, or one for each distribution."""
 
 
-def audit(simulator: Simulator, options: Options) -> Audit:
+def audit(simulator: Simulator, options: Options, about: str | None = None) -> Audit:
+    """With `about`, a file's name, findings that do not concern that file may be left out."""
     environment = simulator.environment
     if options.imports or environment.kind == "library":
         return audit_process(
             simulator, options, [*named_requests(simulator, options.imports), *_for_library(simulator)]
         )
-    return audit_distributions(simulator, options, [*environment.files_by_owner, *wrappers(environment)])
+    distributions = [*environment.files_by_owner, *wrappers(environment)]
+    return audit_distributions(
+        simulator, options, distributions, judge_about(environment, about) if about else judge
+    )
 
 
 def audit_process(simulator: Simulator, options: Options, requests: Sequence[Request]) -> Audit:
@@ -48,17 +53,17 @@ def audit_process(simulator: Simulator, options: Options, requests: Sequence[Req
 
 
 def audit_distributions(
-    simulator: Simulator, options: Options, distributions: Sequence[Distribution]
+    simulator: Simulator, options: Options, distributions: Sequence[Distribution], judge: Judge = judge
 ) -> Audit:
     findings = Findings(simulator, options.overrides)
     bare = simulator.start()
     findings.add(bare, [*judge(bare), *installs.check_environment(bare, whole=True)])
     sketcher = simulator.sketching()
-    profiles = survey(simulator, sketcher, distributions, options.progress)
+    profiles = survey(simulator, sketcher, distributions, options.progress, judge)
     for profile in profiles:
         findings.add(profile.run, profile.drafts)
     options.progress("trying import orders")
-    for run, drafts in Scenarios(simulator, sketcher).play(Contests(profiles).groups()):
+    for run, drafts in Scenarios(simulator, sketcher, judge).play(Contests(profiles).groups()):
         findings.add(run, drafts)
     options.progress("checking remedies")
     runs = [bare, *(profile.run for profile in profiles)]

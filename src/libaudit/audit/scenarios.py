@@ -10,12 +10,13 @@ from libaudit.audit.simulator import Simulator
 from libaudit.audit.survey import is_alarming, optional_request
 from libaudit.binaries.records import Binary
 from libaudit.rules.drafts import Draft
-from libaudit.rules.engine import judge
+from libaudit.rules.engine import Judge
 from libaudit.simulation.run import Request, Run, Standing
 
 
 class Scenarios:
-    def __init__(self, simulator: Simulator, sketcher: Simulator) -> None:
+    def __init__(self, simulator: Simulator, sketcher: Simulator, judge: Judge) -> None:
+        self._judge = judge
         self._simulator = simulator
         self._sketcher = sketcher
         self._reach: dict[Request, set[Binary]] = {}
@@ -30,7 +31,7 @@ class Scenarios:
             if requests not in played:
                 played.add(requests)
                 run = self._simulator.run(requests)
-                yield run, judge(run)
+                yield run, self._judge(run)
 
     def _quiet_sketch(self, group: Sequence[Party]) -> tuple[Run, list[Draft]] | None:
         """The sketched process, if it holds every party and shows nothing above a note."""
@@ -44,7 +45,7 @@ class Scenarios:
             or any(party.loaded.ancestry[0].binary not in loaded for party in group)
         ):
             return None
-        drafts = judge(run)
+        drafts = self._judge(run)
         return None if is_alarming(run, drafts) else (run, drafts)
 
     def _request_for(self, party: Party) -> Request:

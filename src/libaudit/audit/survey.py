@@ -15,7 +15,7 @@ from libaudit.imports.sketch import Sketcher
 from libaudit.loader.records import ALREADY_LOADED, Fault
 from libaudit.results import Severity
 from libaudit.rules.drafts import Draft
-from libaudit.rules.engine import judge
+from libaudit.rules.engine import Judge
 from libaudit.runtimes import cxx, mpi, openmp
 from libaudit.simulation.run import Attempt, Request, Run, Standing
 
@@ -29,17 +29,21 @@ class Profile:
 
 
 def survey(
-    simulator: Simulator, sketcher: Simulator, distributions: Sequence[Distribution], progress: Progress
+    simulator: Simulator,
+    sketcher: Simulator,
+    distributions: Sequence[Distribution],
+    progress: Progress,
+    judge: Judge,
 ) -> list[Profile]:
     """Source is read only for the packages whose sketch shows something that depends on it."""
     profiles = []
     for number, distribution in enumerate(distributions, 1):
         progress(f"simulating {distribution.name} ({number} of {len(distributions)})")
-        sketch = _sketch(sketcher, distribution)
+        sketch = _sketch(sketcher, distribution, judge)
         if sketch:
             profiles.append(sketch)
         else:
-            profiles += _exact(simulator, distribution)
+            profiles += _exact(simulator, distribution, judge)
     # Whoever builds on a package with a broken module may import that module, and fail with it.
     broken = {profile.distribution for profile in profiles if _has_broken_module(profile)}
     names, in_stdlib = {owner.key for owner in broken}, any(owner.kind == "stdlib" for owner in broken)
@@ -50,7 +54,9 @@ def survey(
         )
 
     return [
-        new for old in profiles for new in (_exact(simulator, old.distribution) if is_exposed(old) else [old])
+        new
+        for old in profiles
+        for new in (_exact(simulator, old.distribution, judge) if is_exposed(old) else [old])
     ]
 
 
@@ -65,11 +71,11 @@ def _has_broken_module(profile: Profile) -> bool:
     return any(attempt.importers for attempt in attempts)
 
 
-def _exact(simulator: Simulator, distribution: Distribution) -> list[Profile]:
+def _exact(simulator: Simulator, distribution: Distribution, judge: Judge) -> list[Profile]:
     return [Profile(distribution, run, judge(run)) for run in _runs_of(simulator, distribution)]
 
 
-def _sketch(sketcher: Simulator, distribution: Distribution) -> Profile | None:
+def _sketch(sketcher: Simulator, distribution: Distribution, judge: Judge) -> Profile | None:
     assert isinstance(sketcher.planner, Sketcher)
     if distribution.kind == "stdlib" or sketcher.environment.platform.system == "windows":
         return None  # on Windows hardly anything loads until its package has added a folder

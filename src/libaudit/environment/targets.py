@@ -86,7 +86,9 @@ def _open_file(store: BinaryStore, path: str, variables: Mapping[str, str]) -> E
         if venv := _venv_around(files, path):
             return _open_prefix(store, venv, variables)
         if interpreter := interpreters.installed_interpreter(files, path):
-            return with_interpreter(store, path, interpreter, None, variables)
+            prefix = interpreter.prefix
+            place = prefix if prefix and files.entries(prefix).get("conda-meta") else path
+            return with_interpreter(store, place, interpreter, None, variables)
     if name.lower().endswith(".exe"):
         raise TargetError(f"{path} is a program, but no CPython: there is no python3XY.dll beside it")
     if isinstance(binary, BadBinary) or binary is None:

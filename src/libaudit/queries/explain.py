@@ -24,7 +24,7 @@ class Explainer:
         self._simulator = simulator
         self._environment = simulator.environment
         self._options = options
-        self._audit = audit(simulator, options)
+        self._audit = audit(simulator, options, about=what)
         self._libraries = Libraries(self._environment, self._audit.runs)
 
     def explain(self) -> Explanation:

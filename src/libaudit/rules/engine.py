@@ -48,6 +48,7 @@ _CHECKS: tuple[Callable[[Run], Iterable[Draft]], ...] = (
     qt.check,
     numpy_abi.check,
 )
+Judge = Callable[[Run], list[Draft]]
 
 
 def judge(run: Run) -> list[Draft]:
