@@ -21,7 +21,7 @@ for path in sys.argv[1:]:
             print(name, "not found")
 """
 # Python's own symbols are left out, since every extension leaves them to the interpreter.
-TROUBLE = re.compile(r"not found|=> None|undefined symbol: (?!_?Py)")
+TROUBLE = re.compile(r"not found|(?<!interpreter )=> None|undefined symbol: (?!_?Py)")
 
 
 def elf_files(folder):

@@ -5,7 +5,8 @@ import pytest
 
 from libaudit.archives.scratch import Budget
 from libaudit.archives.tree import Tree, empty_root
-from libaudit.filesystem import FileSystem, Link, Stored, decode_text
+from libaudit.decoding import decode_text
+from libaudit.filesystem import FileSystem, Link, Stored
 
 
 def test_links_resolve_as_the_kernel_does_on_disk_and_in_an_overlay(tmp_path):

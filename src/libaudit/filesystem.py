@@ -7,16 +7,15 @@ Wheels and images are an overlay: their names, folders and links exist only in m
 content of each file lies in a scratch folder. So only this module may hand a path to the system.
 """
 
-import codecs
 import fnmatch
 import os
-import re
 import stat
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import BinaryIO, Literal
+
+from libaudit.decoding import decode_text
 
 MAX_LINKS = 40
 _READ_WITHOUT_WAITING = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
@@ -273,30 +272,6 @@ def open_regular(path: str) -> BinaryIO:
     if not stat.S_ISREG(os.stat(path).st_mode):
         raise OSError("not a regular file")
     return open(path, "rb")
-
-
-def decode_text(data: bytes) -> str:
-    """Text as editors and shells save it: any byte order mark, UTF-16, any line ending."""
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        text = data.decode("utf-32", "replace")
-    elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = data.decode("utf-16", "replace")
-    elif data[1:4:2] == b"\0\0" or data[0:4:2] == b"\0\0":
-        text = data.decode("utf-16-be" if data[0] == 0 else "utf-16-le", "replace")
-    else:
-        try:
-            text = data.removeprefix(codecs.BOM_UTF8).decode("utf-8")
-        except UnicodeDecodeError:
-            text = _decode_legacy(data.removeprefix(codecs.BOM_UTF8))
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
-
-
-def _decode_legacy(data: bytes) -> str:
-    """By the encoding that Python source declares (PEP 263). Other bytes are kept, as paths need."""
-    if declared := re.match(rb"(?:.*\n)??[ \t\f]*#.*?coding[:=][ \t]*([-\w.]+)", data[:1024]):
-        with suppress(LookupError, ValueError):
-            return data.decode(declared[1].decode())
-    return data.decode("utf-8", "surrogateescape")
 
 
 def reason_of(error: OSError) -> str:

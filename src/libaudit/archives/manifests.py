@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from typing import IO, Any
 
 from libaudit.archives.scratch import BadArchive, parts_of
-from libaudit.filesystem import FileSystem, decode_text, open_regular, reason_of
+from libaudit.decoding import decode_text
+from libaudit.filesystem import FileSystem, open_regular, reason_of
 
 MAX_LAYERS = 1000
 MAX_MANIFESTS = 1000

@@ -93,7 +93,7 @@ def _snapshots(
 
 
 def _is_saved_report(source: str) -> bool:
-    from libaudit.filesystem import decode_text
+    from libaudit.decoding import decode_text
 
     if os.path.isdir(source):
         return False

@@ -7,9 +7,9 @@ extension loaded beside them, that shows whether a package is worth following ex
 import os
 from collections.abc import Callable, Iterator, Mapping
 
+from libaudit.decoding import decode_text
 from libaudit.environment.model import Environment
 from libaudit.environment.modules import Module
-from libaudit.filesystem import decode_text
 from libaudit.imports import known
 from libaudit.imports.events import Failures, Import, Open, Plan, Search, SetMode
 from libaudit.imports.planner import NO_FAILURES, Planner

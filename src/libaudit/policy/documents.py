@@ -3,8 +3,9 @@
 import json
 from typing import Any
 
+from libaudit.decoding import decode_text
 from libaudit.errors import UsageError
-from libaudit.filesystem import MAX_TEXT_BYTES, decode_text, reason_of
+from libaudit.filesystem import MAX_TEXT_BYTES, reason_of
 
 
 def read_named(path: str, what: str) -> bytes:

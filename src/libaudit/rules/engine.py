@@ -10,7 +10,8 @@ from libaudit.rules import (
     gpu,
     interposition,
     loader_limits,
-    loading,
+    missing_libraries,
+    missing_symbols,
     mpi,
     msvc,
     numpy_abi,
@@ -30,7 +31,8 @@ _DIAGNOSES: tuple[Callable[[Failure], Draft | None], ...] = (
     mpi.diagnose,
     msvc.diagnose,
     cxx.diagnose,
-    loading.diagnose,
+    missing_libraries.diagnose,
+    missing_symbols.diagnose,
 )
 _CHECKS: tuple[Callable[[Run], Iterable[Draft]], ...] = (
     loader_limits.check,
@@ -57,6 +59,6 @@ def judge(run: Run) -> list[Draft]:
         if draft := next(filter(None, (diagnose(failure) for diagnose in _DIAGNOSES)), None):
             diagnosed.append((failure, draft))
     return [
-        *loading.fold_absent(loading.one_for_each_load(diagnosed)),
+        *missing_libraries.fold_absent(missing_libraries.one_for_each_load(diagnosed)),
         *(draft for check in _CHECKS for draft in check(run)),
     ]
