@@ -20,12 +20,11 @@ print(open("/proc/self/io").read())
 def print_speed(environment, library, rounds):
     files = elf_files(environment)
     print(f"{len(files)} ELF files, {sum(file.stat().st_size for file in files) / 2**30:.1f} GiB")
-    commands = {
-        "`libaudit scan`": [*LIBAUDIT, "scan", environment],
-        f"`libaudit explain {library}`": [*LIBAUDIT, "explain", library, environment],
-        **{name: [*command, *files] for name, command in peer_commands().items()},
-    }
-    print_table(measure(commands, rounds), "`ldd -r`")
+    scan = {"`libaudit scan`": [*LIBAUDIT, "scan", environment]}
+    peers = {name: [*command, *files] for name, command in peer_commands().items()}
+    print_table(measure(scan | peers, rounds), "`ldd -r`")
+    explain = {f"`libaudit explain {library}`": [*LIBAUDIT, "explain", library, environment]}
+    print_table(measure(scan | explain, rounds * 4), "`libaudit scan`")
 
 
 def print_start_up(rounds):
