@@ -96,12 +96,14 @@ def test_a_conda_prefix_traces_files_to_its_packages(venv, tmp_path):
 
 
 def test_a_free_threaded_layout(venv):
+    # Of another version than the real base, which would otherwise be believed.
+    minor = 14 if venv.site.parent.name == "python3.13" else 13
     module = venv.package("app").extension()
-    module.rename(module.with_name("_core.cpython-313t-x86_64-linux-gnu.so"))
-    venv.site.parent.rename(venv.path / "lib/python3.13t")
+    module.rename(module.with_name(f"_core.cpython-3{minor}t-x86_64-linux-gnu.so"))
+    venv.site.parent.rename(venv.path / f"lib/python3.{minor}t")
     report = libaudit.scan(venv.path, imports=["app"])
-    assert report.target.python == "3.13"
-    assert any("313t" in path for path in report.loaded)
+    assert report.target.python == f"3.{minor}"
+    assert any(f"3{minor}t" in path for path in report.loaded)
 
 
 def test_pth_paths_are_followed_and_their_code_is_not_run(venv, tmp_path):
