@@ -106,6 +106,19 @@ def test_a_free_threaded_layout(venv):
     assert any(f"3{minor}t" in path for path in report.loaded)
 
 
+@pytest.mark.parametrize("folders", [["python3.13t"], ["python3.13t", "python3.13"]])
+def test_a_program_without_the_t_is_free_threaded_when_its_only_library_is(venv, tmp_path, folders):
+    prefix = tmp_path / "prefix"
+    (prefix / "bin").mkdir(parents=True)
+    shutil.copy(os.path.realpath(venv.python), prefix / "bin/python3.13")
+    (prefix / "bin/python").symlink_to("python3.13")
+    for folder in folders:
+        module = prefix / "lib" / folder / "site-packages/app.so"
+        compile_library(module, "extension.c", defines=["MODULE=app"])
+        (prefix / "lib" / folder / "os.py").touch()
+    assert str(module) in libaudit.scan(prefix, imports=["app"]).loaded
+
+
 def test_pth_paths_are_followed_and_their_code_is_not_run(venv, tmp_path):
     package = venv.package("app")
     break_package(package, tmp_path)

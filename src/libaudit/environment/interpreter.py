@@ -186,9 +186,14 @@ def _versions_under(files: FileSystem, prefix: str, program: str) -> Iterator[tu
             match = entry.startswith("python") and _VERSIONED_NAME.fullmatch(
                 os.path.basename(files.real(folder) or "")
             )
-            if match and entry == match[0] and (not named or named.groups() == match.groups()):
+            if match and entry == match[0] and (not named or _is_library_of(named, match)):
                 found.add(((int(match[1]), int(match[2])), bool(match[3]), folder))
     yield from sorted(found, key=lambda row: (-row[0][0], -row[0][1], row[1], row[2]))
+
+
+def _is_library_of(program: re.Match[str], library: re.Match[str]) -> bool:
+    """conda's free-threaded program has no t in its name, though its library has."""
+    return program.group(1, 2) == library.group(1, 2) and program[3] in ("", library[3])
 
 
 def _extension_suffix(files: FileSystem, library: str) -> str | None:
