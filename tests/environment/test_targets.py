@@ -187,3 +187,9 @@ def test_what_is_no_environment_is_exit_2(tmp_path, name, said):
     (tmp_path / "notes.txt").write_text("hello")
     done = libaudit_command("scan", tmp_path / name)
     assert (done.returncode, done.stdout, said in done.stderr) == (2, "", True)
+
+
+@pytest.mark.parametrize(("folder", "is_named"), [("site-packages", False), ("checkout", True)])
+def test_a_pth_path_that_is_gone_is_named_unless_it_is_a_spare_site(venv, tmp_path, folder, is_named):
+    (venv.site / "more.pth").write_text(f"{tmp_path / 'gone' / folder}\n")
+    assert any("more.pth" in limit for limit in venv.scan().limits) == is_named

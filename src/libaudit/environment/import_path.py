@@ -62,6 +62,8 @@ class ImportPath:
                 place = _place(files, site, line.rstrip())
                 if added := self.add(files, place):
                     self.origins[added] = pth
+                elif os.path.basename(place) == "site-packages":
+                    pass  # conda's Python lists a spare one, which seldom exists
                 elif not files.is_folder(place) and re.match(_ABSOLUTE, line):
                     self.dead_ends.setdefault(pth, line.rstrip())
 
