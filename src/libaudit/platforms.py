@@ -4,6 +4,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 System = Literal["linux", "windows", "macos"]
+_MACHINE_SPELLINGS = {
+    ("windows", "x86_64"): "AMD64",
+    ("windows", "aarch64"): "ARM64",
+    ("macos", "aarch64"): "arm64",
+}
 
 
 @dataclass(frozen=True)
@@ -15,6 +20,23 @@ class Platform:
 
     def __str__(self) -> str:
         return f"{self.system}-{self.machine}" + ("-musl" if self.libc == "musl" else "")
+
+    # What Python says of itself there. The properties are named after the environment markers.
+    @property
+    def sys_platform(self) -> str:
+        return {"linux": "linux", "macos": "darwin", "windows": "win32"}[self.system]
+
+    @property
+    def os_name(self) -> str:
+        return "nt" if self.system == "windows" else "posix"
+
+    @property
+    def platform_system(self) -> str:
+        return {"linux": "Linux", "macos": "Darwin", "windows": "Windows"}[self.system]
+
+    @property
+    def platform_machine(self) -> str:
+        return _MACHINE_SPELLINGS.get((self.system, self.machine), self.machine)
 
 
 @dataclass(frozen=True)

@@ -151,7 +151,7 @@ class Opened(Simulator):
     def _findings_before(self, imports: tuple[str, ...] | None) -> dict[str, Severity]:
         assert self._before
         if imports not in self._earlier:
-            options = self._options
+            options = replace(self._options, with_inventory=False)
             simulator = Simulator(
                 self._before, self._place.variables, options.assumptions, imports is not None
             )

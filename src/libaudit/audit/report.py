@@ -1,7 +1,6 @@
 """Gathers findings, counts and gaps into a report."""
 
 import os
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -69,10 +68,9 @@ def _affected(simulator: Simulator, finding: Finding) -> tuple[str, ...]:
 
 def _requirements(environment: Environment) -> Iterator[Requirement]:
     for distribution in environment.distributions:
-        for text in distribution.requirements:
-            name = re.match(r"\s*([\w.-]+)", text)
-            if name and (other := environment.distribution(canonical_name(name[1]))):
-                yield Requirement(distribution.key, other.key, "extra" in text.partition(";")[2])
+        for name, for_extra in distribution.named_requirements():
+            if other := environment.distribution(name):
+                yield Requirement(distribution.key, other.key, for_extra)
 
 
 def _limits(simulator: Simulator, environment: Environment, runs: Sequence[Run]) -> Iterator[str]:

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from libaudit.audit.simulator import Simulator
 from libaudit.environment.distributions import Distribution
 from libaudit.environment.inventory import is_library_name
-from libaudit.environment.memo import per_environment
 from libaudit.environment.model import Environment
 from libaudit.environment.modules import Module
 from libaudit.errors import UsageError
 from libaudit.filesystem import is_within
 from libaudit.imports.trace import STANDARD_MODULES
+from libaudit.memo import remembered
 from libaudit.simulation.run import Request
 from libaudit.wording import canonical_name, did_you_mean
 
@@ -20,7 +20,7 @@ _NOT_FOR_USERS = frozenset(
 )
 
 
-@per_environment
+@remembered
 def top_level_modules(environment: Environment, distribution: Distribution) -> list[Module]:
     """What a user of the distribution would import. Helpers that lie beside a package are left out."""
     places = [

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from libaudit.binaries.records import BadBinary, Binary
 from libaudit.binaries.view import FileView, viewing
+from libaudit.memo import remembered
 
 _MAGIC = struct.pack("<IHH", 0xBA55ED50, 1, 16)
 _ENTRY = struct.Struct("<H2xIQ12xI8xQ8xQ")
@@ -36,6 +37,7 @@ class _Unexpected(Exception):
     pass
 
 
+@remembered
 def gpu_code(binary: Binary, gpu: int) -> set[GpuCode]:
     """Stops at the first entry that suits the GPU. Empty when there is none, or the format is strange."""
     found: set[GpuCode] = set()

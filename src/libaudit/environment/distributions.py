@@ -37,11 +37,16 @@ class Distribution:
     def label(self) -> str:
         return f"{self.name} {self.version}" if self.version else self.name
 
+    def named_requirements(self) -> Iterator[tuple[str, bool]]:
+        """Each requirement's canonical name, and whether only an extra asks for it."""
+        for text in self.requirements:
+            if name := re.match(r"\s*([\w.-]+)", text):
+                yield canonical_name(name[1]), "extra" in text.partition(";")[2]
+
     def required_names(self, extras: bool = True) -> list[str]:
         """What it may need beside it, whatever the other markers say."""
-        wanted = (text for text in self.requirements if extras or "extra" not in text.partition(";")[2])
-        matches = (re.match(r"\s*([\w.-]+)", text) for text in wanted)
-        return list(dict.fromkeys(canonical_name(match[1]) for match in matches if match))
+        wanted = (name for name, for_extra in self.named_requirements() if extras or not for_extra)
+        return list(dict.fromkeys(wanted))
 
 
 SYSTEM = Distribution("system", None, "system")

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from libaudit.binaries.contents import sha256_of
 from libaudit.environment.distributions import Distribution
 from libaudit.environment.inventory import is_library_name
-from libaudit.environment.memo import per_environment
 from libaudit.environment.model import Environment
+from libaudit.memo import remembered
 
 _STRAY = re.compile(r"(.*site-packages/)?(tests?|docs?|examples?|benchmarks?|scripts|tools|build)/")
 _NO_CODE = re.compile(
@@ -25,7 +25,7 @@ class Overwrite(NamedTuple):
     winner: Distribution | None
 
 
-@per_environment
+@remembered
 def overwrites(environment: Environment) -> list[Overwrite]:
     return list(_overwrites(environment))
 

@@ -25,7 +25,6 @@ from libaudit.wording import canonical_name, counted, dotted, listed
 
 # Wheels alone are installed here, so that a suggested command reads as a pattern to fill in.
 STAND_IN_PREFIX = "/path/to/env"
-_MARKERS = {"linux": ("linux", "Linux"), "windows": ("win32", "Windows"), "macos": ("darwin", "Darwin")}
 
 
 @dataclass(frozen=True)
@@ -188,16 +187,11 @@ def _installation(environment: Environment, wheels: Sequence[Wheel], installer: 
 def _requirements(environment: Environment, distribution: Distribution) -> Iterator[Requirement]:
     """Those that an installer would act on, with no extra asked for."""
     platform, version = environment.platform, dotted(environment.interpreter.version or (3, 12))
-    spellings = {
-        ("windows", "x86_64"): "AMD64",
-        ("windows", "aarch64"): "ARM64",
-        ("macos", "aarch64"): "arm64",
-    }
     values = {
-        "sys_platform": _MARKERS[platform.system][0],
-        "platform_system": _MARKERS[platform.system][1],
-        "platform_machine": spellings.get((platform.system, platform.machine), platform.machine),
-        "os_name": "nt" if platform.system == "windows" else "posix",
+        "sys_platform": platform.sys_platform,
+        "platform_system": platform.platform_system,
+        "platform_machine": platform.platform_machine,
+        "os_name": platform.os_name,
         "python_version": version,
         "python_full_version": f"{version}.0",
         "extra": "",

@@ -26,11 +26,6 @@ from libaudit.imports.values import (
 Model = Callable[..., Value]
 _MODELS: dict[str, Model] = stdlib_imports.MODELS | stdlib_windows.MODELS
 _RUNTIME_VARIABLES = ("KMP_", "MKL_", "OMP_", "GOMP_", "QT_", "MPI4PY_")
-_SYSTEM_NAMES = {
-    "linux": ("linux", "posix", "Linux"),
-    "macos": ("darwin", "posix", "Darwin"),
-    "windows": ("win32", "nt", "Windows"),
-}
 _MODES = {
     "RTLD_LAZY": events.RTLD_LAZY,
     "RTLD_NOW": events.RTLD_NOW,
@@ -59,7 +54,6 @@ def constant(trace: Trace, name: str) -> Value:
         return _FIXED[name]
     environment = trace.environment
     interpreter = environment.interpreter
-    sys_platform, os_name, _ = _SYSTEM_NAMES[environment.platform.system]
     on_windows = stdlib_windows.is_target(trace)
     unseen = stdlib_windows.unseen_prefix(trace) if on_windows else UNKNOWN
     match name:
@@ -70,9 +64,9 @@ def constant(trace: Trace, name: str) -> Value:
         case "sys.maxsize":
             return 2**31 - 1 if environment.platform.machine in ("i686", "armv7l") else 2**63 - 1
         case "sys.platform":
-            return sys_platform
+            return environment.platform.sys_platform
         case "os.name":
-            return os_name
+            return environment.platform.os_name
         case "sys.version_info" if interpreter.version:
             return (*interpreter.version, 99)
         case "sys.prefix" | "sys.exec_prefix":
@@ -129,7 +123,7 @@ _MODELS["builtins.tuple"] = lambda trace, value=(): tuple(items_of(value))
 _MODELS["builtins.reversed"] = lambda trace, value: items_of(value)[::-1]
 _MODELS["ctypes.util.find_library"] = stdlib_search.find_library
 _MODELS["typing.cast"] = lambda trace, kind, value: value
-_MODELS["platform.system"] = lambda trace: _SYSTEM_NAMES[trace.environment.platform.system][2]
+_MODELS["platform.system"] = lambda trace: trace.environment.platform.platform_system
 _MODELS["platform.python_implementation"] = lambda trace: "CPython"
 _MODELS["site.getsitepackages"] = lambda trace: list(trace.environment.import_path.sites)
 _MODELS["sys.getdlopenflags"] = lambda trace: trace.mode
@@ -179,8 +173,7 @@ def _machine(trace: Trace) -> Value:
     platform = trace.environment.platform
     if platform.system == "windows" and platform.machine == "i686":
         return UNKNOWN  # it names the machine's processor, not Python's
-    spellings = {"windows": {"x86_64": "AMD64", "aarch64": "ARM64"}, "macos": {"aarch64": "arm64"}}
-    return spellings.get(platform.system, {}).get(platform.machine, platform.machine)
+    return platform.platform_machine
 
 
 @_models("sysconfig.get_path")

@@ -50,4 +50,4 @@ def block_holder(loaded: LoadedObject, name: str) -> Binary | None:
     """Whose thread-local block a reference leads to (G50)."""
     if name == OWN_BLOCK:
         return loaded.binary
-    return next((binding.provider for binding in loaded.bindings if name in binding.symbols), None)
+    return loaded.provider_of(name)

@@ -73,6 +73,9 @@ class LoadedObject:
             chain.append(chain[-1].parent)
         return chain[::-1]
 
+    def provider_of(self, symbol: str) -> Binary | None:
+        return next((b.provider for b in self.bindings if symbol in b.symbols), None)
+
     def bound_to(self, provider: Binary) -> frozenset[str]:
         return frozenset[str]().union(*(b.symbols for b in self.bindings if b.provider is provider))
 

@@ -29,7 +29,7 @@ def _match(name: str, environment: Environment, libraries: Libraries) -> SymbolM
         for _, loaded in (
             libraries.loads[binary] if name in binary.symbols.undefined or binary.defines(name) else ()
         ):
-            provider = next((b.provider for b in loaded.bindings if name in b.symbols), None)
+            provider = loaded.provider_of(name)
             if provider or name in binary.symbols.undefined:
                 uses[
                     SymbolUse(

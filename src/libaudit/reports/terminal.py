@@ -6,6 +6,7 @@ import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from libaudit.reports import phrases
 from libaudit.results import Library, Target
 from libaudit.wording import printable
 
@@ -76,8 +77,7 @@ class Page:
         self.line(*row)
 
     def library(self, library: Library, remark: str = "") -> list[Span]:
-        owner = " ".join(filter(None, [library.distribution, library.version]))
-        return [self.path(library.path), (f"  ({', '.join(filter(None, [owner, remark]))})", "dim")]
+        return [self.path(library.path), (f"  ({phrases.owner(library, remark)})", "dim")]
 
     @property
     def legend(self) -> str | None:

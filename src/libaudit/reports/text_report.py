@@ -66,8 +66,8 @@ def add_finding(page: Page, finding: Finding) -> None:
         page.paragraph(label("tried"), outcome)
     for position, remedy in enumerate(finding.remedies):
         page.paragraph(label("or" if position else "fix", "green"), phrases.remedy(remedy))
-        if remedy.command and remedy.command != remedy.summary:
-            page.line(label(""), (remedy.command, "cyan"))
+        if command := phrases.command_of(remedy):
+            page.line(label(""), (command, "cyan"))
     page.line()
 
 

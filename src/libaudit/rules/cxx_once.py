@@ -6,7 +6,6 @@ When the two bind to different copies of the variable, the proxy calls a null po
 
 from collections.abc import Iterator
 
-from libaudit.binaries.records import Binary
 from libaudit.loader.records import LoadedObject
 from libaudit.results import Severity
 from libaudit.rules import remedies
@@ -15,15 +14,11 @@ from libaudit.runtimes import cxx
 from libaudit.simulation.run import Run
 
 
-def _source_of(symbol: str, user: LoadedObject) -> Binary | None:
-    return next((binding.provider for binding in user.bindings if symbol in binding.symbols), None)
-
-
 def is_captured(loaded: LoadedObject) -> bool:
     """Whether it is a libstdc++ whose proxy reads another library's variable."""
     if not cxx.is_libstdcxx(loaded.binary):
         return False
-    state = _source_of(cxx.ONCE_STATE, loaded)
+    state = loaded.provider_of(cxx.ONCE_STATE)
     return state is not None and not cxx.is_libstdcxx(state)
 
 
@@ -33,13 +28,13 @@ def calls_once(loaded: LoadedObject) -> bool:
 
 def check(run: Run) -> Iterator[Draft]:
     for runtime in filter(is_captured, run.objects):
-        state = _source_of(cxx.ONCE_STATE, runtime)
+        state = runtime.provider_of(cxx.ONCE_STATE)
         captor = next((loaded for loaded in run.objects if loaded.binary is state), None)
         victims = [
             user
             for user in filter(calls_once, run.objects)
-            if _source_of(cxx.ONCE_PROXY, user) is runtime.binary
-            and _source_of(cxx.ONCE_STATE, user) is not state
+            if user.provider_of(cxx.ONCE_PROXY) is runtime.binary
+            and user.provider_of(cxx.ONCE_STATE) is not state
         ]
         if captor and victims:
             yield _split(run, runtime, captor, victims)

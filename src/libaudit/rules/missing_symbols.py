@@ -4,6 +4,7 @@ import os
 
 from libaudit.binaries.demangle import demangle
 from libaudit.binaries.records import Binary
+from libaudit.loader.promises import is_python_symbol
 from libaudit.loader.records import Fault
 from libaudit.results import Evidence, Severity
 from libaudit.rules import remedies
@@ -96,7 +97,7 @@ def _missing_symbol(failure: Failure) -> Draft:
     if provider:
         lack = f"which {owner_name(run, provider)} {name_of(provider)} lacks"
         proposals += _matching_releases(failure, provider.binary)
-    elif symbol.startswith(("Py", "_Py")):
+    elif is_python_symbol(symbol):
         lack = f"which Python {dotted(run.environment.interpreter.version or ())} does not have"
         proposals.append(_for_this_python(failure))
     else:

@@ -30,9 +30,10 @@ def runtimes_in(run: Run) -> list[Runtime]:
             own.users.append(loaded)
         for binding in loaded.bindings if own is None else ():
             runtime = found.get(binding.provider)
+            if runtime is None or loaded in runtime.users[-1:]:
+                continue
             # A DLL may be called by ordinal, which names no function.
-            is_call = loaded.binary.format == "PE" or binding.symbols & openmp.calls(loaded.binary)
-            if runtime and loaded not in runtime.users[-1:] and is_call:
+            if loaded.binary.format == "PE" or binding.symbols & openmp.calls(loaded.binary):
                 runtime.users.append(loaded)
     for runtime in found.values():
         runtime.users.sort(key=lambda user: not run.reached_by(user).is_certain)

@@ -2,7 +2,7 @@
 
 from libaudit.binaries.contents import sha256_of
 from libaudit.binaries.records import Binary
-from libaudit.runtimes.memo import per_binary
+from libaudit.memo import remembered
 from libaudit.wording import library_stem
 
 # Nothing made by one copy of these is handed to another.
@@ -21,7 +21,7 @@ _STATELESS = (
 _LARGEST_HASHED = 2**26
 
 
-@per_binary
+@remembered
 def _digest(binary: Binary) -> bytes | None:
     return sha256_of(binary.path)
 

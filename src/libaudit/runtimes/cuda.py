@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from libaudit.binaries.contents import find_text
 from libaudit.binaries.records import Binary
-from libaudit.runtimes.memo import per_binary
+from libaudit.memo import remembered
 from libaudit.wording import numbers_in
 
 _BY_SYMBOL = {
@@ -60,7 +60,7 @@ def named(name: str) -> CudaLibrary | None:
     return CudaLibrary(_SPELLINGS.get(match[1].lower(), match[1]), major // 10 if major >= 90 else major)
 
 
-@per_binary
+@remembered
 def identify(binary: Binary) -> CudaLibrary | None:
     """By its exports, with the major from its version node, which survives renaming (C2)."""
     names = [*sorted(binary.versions), binary.soname or "", binary.name]
@@ -77,7 +77,7 @@ def toolkit_of(binary: Binary) -> int | None:
     return next((library.toolkit for library in libraries if library and library.toolkit), None)
 
 
-@per_binary
+@remembered
 def stated_toolkit(binary: Binary) -> int | None:
     """NCCL has one soname for every major, but says which it was built for (C3)."""
     library = identify(binary)

@@ -7,7 +7,7 @@ from typing import Literal
 from libaudit.binaries.contents import find_text, texts_present
 from libaudit.binaries.records import Binary
 from libaudit.environment.model import Environment
-from libaudit.runtimes.memo import per_binary
+from libaudit.memo import remembered
 from libaudit.wording import numbers_in
 
 Implementation = Literal["Open MPI", "MPICH", "Intel MPI", "MVAPICH", "Cray MPICH", "Microsoft MPI", "MPI"]
@@ -46,7 +46,7 @@ class Mpi:
         return name + (" (standard ABI)" if self.standard_abi else "")
 
 
-@per_binary
+@remembered
 def identify(binary: Binary) -> Mpi | None:
     """I1, I2. The soname is no guide: libmpi.so.12 is both MPICH and Open MPI 1.10."""
     if not binary.defines("MPI_Init", "PMPI_Init"):
@@ -79,7 +79,7 @@ def built_for_open_mpi(binary: Binary) -> bool:
     return any(name.startswith("ompi_") for name in binary.symbols.undefined)
 
 
-@per_binary
+@remembered
 def calls(binary: Binary) -> frozenset[str]:
     return frozenset(name for name in binary.symbols.undefined if name.startswith(("MPI_", "PMPI_")))
 

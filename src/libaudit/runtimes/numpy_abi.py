@@ -5,7 +5,7 @@ from typing import NamedTuple
 from libaudit.binaries.contents import find_text, texts_present
 from libaudit.binaries.records import Binary
 from libaudit.environment.model import Environment
-from libaudit.runtimes.memo import per_binary
+from libaudit.memo import remembered
 from libaudit.wording import numbers_in
 
 _OLD, _OLDEST, _NEW = "numpy.core._multiarray_umath", "numpy.core.multiarray", "numpy._core"
@@ -20,7 +20,7 @@ class NumpyBuild(NamedTuple):
     """The C API is fetched at import; pybind11 waits for the first array."""
 
 
-@per_binary
+@remembered
 def build_of(binary: Binary) -> NumpyBuild | None:
     """None for a module that does not use NumPy's C API."""
     symbols = binary.symbols
@@ -37,7 +37,7 @@ def build_of(binary: Binary) -> NumpyBuild | None:
     return NumpyBuild(False, _C_API_FAILURE in texts or _OLD in texts) if texts & {_OLD, _OLDEST} else None
 
 
-@per_binary
+@remembered
 def oldest_numpy(binary: Binary) -> tuple[int, ...] | None:
     text = find_text(binary, rb"C-API version 0x%x \(NumPy (\d+\.\d+)\)")
     return numbers_in(text) if text else None

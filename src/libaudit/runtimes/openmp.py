@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 from libaudit.binaries.contents import find_text, texts_present
 from libaudit.binaries.records import Binary
-from libaudit.runtimes.memo import per_binary
+from libaudit.memo import remembered
 
 _CALL_PREFIXES = ("GOMP_", "omp_", "__kmpc_", "_vcomp_")
 _OPENS_REGION = ("GOMP_parallel", "GOMP_teams", "__kmpc_fork_", "_vcomp_fork")
@@ -35,7 +35,7 @@ class OpenMp(NamedTuple):
         return f"{self.vendor} OpenMP" + (", linked statically" if self.embedded else "")
 
 
-@per_binary
+@remembered
 def identify(binary: Binary) -> OpenMp | None:
     symbols = binary.symbols
     exported = binary.defines("__kmpc_fork_call")  # O1: first, since these define GOMP_* too
@@ -62,7 +62,7 @@ def identify(binary: Binary) -> OpenMp | None:
     return OpenMp("Microsoft") if binary.defines("_vcomp_fork") else None
 
 
-@per_binary
+@remembered
 def calls(binary: Binary) -> frozenset[str]:
     """The OpenMP functions that it imports."""
     return frozenset(name for name in binary.symbols.undefined if name.startswith(_CALL_PREFIXES))

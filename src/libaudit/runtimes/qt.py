@@ -4,10 +4,10 @@ import re
 
 from libaudit.binaries.contents import find_text
 from libaudit.binaries.records import Binary
-from libaudit.runtimes.memo import per_binary
+from libaudit.memo import remembered
 
 
-@per_binary
+@remembered
 def core_release(binary: Binary) -> str | None:
     """The release, if this is QtCore. A wheel may rename the file and put its symbols in a namespace."""
     plain = binary.defines("qVersion")

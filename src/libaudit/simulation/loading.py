@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 from libaudit.binaries.records import Binary
 from libaudit.environment.distributions import Distribution
-from libaudit.environment.memo import per_environment
 from libaudit.environment.model import Environment
 from libaudit.environment.modules import Module
 from libaudit.loader.process import Process
 from libaudit.loader.records import Fault, LoadedObject, Mode, Outcome, Problem
+from libaudit.memo import remembered
 from libaudit.simulation.run import Attempt, Request, Run, Standing
 
 _MAX_SUPPLIED = 256
@@ -156,12 +156,12 @@ class Context:
                 yield from ((binary, Mode.NOW | Mode.GLOBAL) for binary in usable)
 
 
-@per_environment
+@remembered
 def _shippers_of(environment: Environment, name: str) -> set[Distribution]:
     return {environment.owner(copy.path) for copy in environment.copies_of(name)}
 
 
-@per_environment
+@remembered
 def _owners_by_key(environment: Environment) -> dict[str, list[Distribution]]:
     owners: dict[str, list[Distribution]] = {}
     for owner in environment.files_by_owner:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from libaudit.binaries.demangle import demangle
+from libaudit.loader.promises import is_python_symbol
 from libaudit.runtimes import cuda, cxx
 from libaudit.triage.clues import Clue
 from libaudit.triage.facts import Facts, Hit
@@ -94,7 +95,7 @@ def _missing_symbol(hit: Hit, facts: Facts) -> Clue | None:
         return None  # LD_DEBUG logs every dlsym that comes back empty
     if any(lookup.groups["symbol"] == symbol for lookup in facts.of("ctypes-lookup")):
         return _failed_lookup(hit)
-    if symbol.startswith(("Py", "_Py")):
+    if is_python_symbol(symbol):
         message = f"{_subject(hit)} needs {symbol}, which this Python does not have"
         advice = "install a release of the package that supports this Python"
         return Clue("load-missing-symbol", True, message, [hit.quote], _paths(hit), [], [symbol], advice)

@@ -31,7 +31,7 @@ class Suspect:
 
     def __init__(self, simulator: Simulator, options: Options, facts: Facts) -> None:
         self._simulator = simulator
-        self._options = options
+        self._options = replace(options, with_inventory=False)
         self._facts = facts
         names = (name.strip() for hit in facts.of("package") for name in hit.groups["name"].split(","))
         # The outermost frame is what the program imported, which its package alone may not reach.

@@ -1,0 +1,28 @@
+"""Remembers an answer for as long as the binary or environment that it is about lives."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Concatenate, ParamSpec, Protocol, TypeVar, cast
+
+
+class KeepsAnswers(Protocol):
+    @property
+    def answers(self) -> dict[object, object]: ...
+
+
+Subject = TypeVar("Subject", bound=KeepsAnswers)
+Answer = TypeVar("Answer")
+More = ParamSpec("More")
+
+
+def remembered(
+    ask: Callable[Concatenate[Subject, More], Answer],
+) -> Callable[Concatenate[Subject, More], Answer]:
+    @wraps(ask)
+    def ask_once(subject: Subject, /, *more: More.args, **named: More.kwargs) -> Answer:
+        question = (ask, *more, *named.items())
+        if question not in subject.answers:
+            subject.answers[question] = ask(subject, *more, **named)
+        return cast(Answer, subject.answers[question])
+
+    return ask_once
