@@ -131,6 +131,8 @@ class GapKind(StrEnum):
     """A search that was cut short."""
     RECORD = "record"
     """The record of a real run, lost or cut short."""
+    PACKAGE = "package"
+    """A package that could not be fetched without building it."""
 
 
 @dataclass(frozen=True)

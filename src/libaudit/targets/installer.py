@@ -1,4 +1,4 @@
-"""Installs wheels as pip would, but into the overlay: nothing is written into the environment."""
+"""Installs and removes packages in the overlay: nothing is written into the environment."""
 
 import csv
 import io
@@ -6,9 +6,10 @@ import os
 from collections.abc import Sequence
 
 from libaudit.errors import TargetError
-from libaudit.files.archives.scratch import BadArchive, Scratch
+from libaudit.files.archives.scratch import MAX_BYTES, BadArchive, Budget, Scratch
 from libaudit.files.archives.tree import Tree
-from libaudit.files.system import FileSystem, is_within
+from libaudit.files.contents import OnDisk
+from libaudit.files.system import FileSystem, Symlink, is_within
 from libaudit.packages.distributions import Distribution, wheel_distributions
 from libaudit.packages.wheels import Wheel
 from libaudit.wording import canonical_name
@@ -38,45 +39,73 @@ class Installer:
         self._files.unreadable.clear()
 
     def _uninstall(self, wheel: Wheel, installed: Sequence[Distribution]) -> None:
-        files, key = self._files, canonical_name(wheel.project)
-        to_remove = []
+        key = canonical_name(wheel.project)
         for old in (distribution for distribution in installed if distribution.key == key):
             self.replaced.append(old)
-            has_record = any("/" in name for name in old.files)  # otherwise it lists top-level names
-            names = old.files if has_record else [*old.files, *(f"{name}.py" for name in old.files)]
-            paths = (os.path.normpath(os.path.join(self._site, name)) for name in names)
-            to_remove += [
-                path
-                for path in paths
-                if is_within(path, self._prefix)
-                and not is_within(self._site, path)
-                and not (has_record and files.is_folder(path) and not files.is_link(path))
-            ]
-        for name in files.entries(self._site):
-            stem, suffix = os.path.splitext(name)
-            is_own = key in (canonical_name(stem.partition("-")[0]), canonical_name(stem.rpartition("-")[0]))
-            if is_own and suffix.lower() in (".dist-info", ".egg-info"):
-                to_remove.append(os.path.join(self._site, name))
-        tree = Tree(files, wheel.budget)
-        for path in to_remove:
-            tree.remove(path)
-        # An emptied folder would pass for a namespace package.
-        folders = {folder for path in to_remove for folder in _folders_between(self._site, path)}
-        for folder in sorted(folders, reverse=True):
-            if files.entries(folder).keys() <= {"__pycache__"}:
-                tree.remove(folder)
+            uninstall(self._files, old, self._prefix)
 
     def _unpack(self, wheel: Wheel) -> None:
         tree, record = Tree(self._files, wheel.budget), io.StringIO()
+        rows = csv.writer(record, lineterminator="\n")
         folders = {"site": self._site, "data": self._prefix, "scripts": os.path.join(self._prefix, "bin")}
         for file in wheel.files:
             if file.scheme in folders:
                 path = os.path.join(folders[file.scheme], *file.parts)
                 self.origins[tree.put(path, file.stored)] = os.path.join(f"{wheel.path}!", file.member)
-                csv.writer(record).writerow([os.path.relpath(path, self._site), file.recorded_hash, ""])
+                name = "/".join(file.parts) if file.scheme == "site" else os.path.relpath(path, self._site)
+                rows.writerow([name, file.recorded_hash, ""])
         for name, text in (("RECORD", record.getvalue()), ("INSTALLER", self._name)):
             stored = self._scratch.save_bytes(text.encode("utf-8", "surrogateescape"))
             tree.put(os.path.join(self._site, wheel.metadata_folder, name), stored)
+
+
+def uninstall(files: FileSystem, old: Distribution, prefix: str) -> None:
+    """A wheel or a conda package. Nothing outside the prefix goes."""
+    base = old.base
+    has_record = old.kind == "conda" or any("/" in name for name in old.files)  # or else top-level names
+    names = old.files if has_record else [*old.files, *(f"{name}.py" for name in old.files)]
+    paths = (os.path.normpath(os.path.join(base, name)) for name in names)
+    to_remove = [
+        path
+        for path in paths
+        if is_within(path, prefix)
+        and not is_within(base, path)
+        and not (has_record and files.is_folder(path) and not files.is_link(path))
+    ]
+    if old.kind == "conda":
+        to_remove.append(os.path.join(base, "conda-meta", f"{old.name}-{old.version}-{old.build}.json"))
+    for name in files.entries(base):
+        stem, suffix = os.path.splitext(name)
+        is_own = old.key in (canonical_name(stem.partition("-")[0]), canonical_name(stem.rpartition("-")[0]))
+        if is_own and suffix.lower() in (".dist-info", ".egg-info"):
+            to_remove.append(os.path.join(base, name))
+    tree = Tree(files, Budget(MAX_BYTES))
+    for path in to_remove:
+        tree.remove(path)
+    # An emptied folder would pass for a namespace package.
+    parents = dict.fromkeys(map(os.path.dirname, to_remove))
+    folders = {folder for parent in parents for folder in _folders_between(base, os.path.join(parent, "-"))}
+    for folder in sorted(folders, reverse=True):
+        if os.path.basename(folder) != "site-packages" and files.entries(folder).keys() <= {"__pycache__"}:
+            tree.remove(folder)
+    files.forget()
+
+
+def mount(files: FileSystem, staged: str, prefix: str) -> None:
+    """Lays a folder on disk over the prefix."""
+    tree, pending = Tree(files, Budget(MAX_BYTES)), [(staged, prefix)]
+    for source, place in pending:
+        place = tree.make_folder(place)
+        with os.scandir(source) as entries:
+            for entry in entries:
+                path = os.path.join(place, entry.name)
+                if entry.is_symlink():
+                    tree.put(path, Symlink(os.readlink(entry.path)))
+                elif entry.is_dir():
+                    pending.append((entry.path, path))
+                else:
+                    tree.put(path, OnDisk(entry.path))
+    files.forget()
 
 
 def _folders_between(top: str, path: str) -> list[str]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from libaudit.binaries.store import BinaryStore
 from libaudit.errors import TargetError, UsageError
-from libaudit.files.archives.scratch import Scratch
+from libaudit.files.archives.scratch import MAX_BYTES, Budget, Scratch
 from libaudit.files.archives.tree import Tree
 from libaudit.files.system import FileSystem, Symlink, is_within
 from libaudit.hosts.python.environment.opening import open_path
@@ -65,14 +65,19 @@ def installed_alone(
 
 
 def installed_into(
-    before: Environment, wheels: Sequence[Wheel], variables: Mapping[str, str], scratch: Scratch
+    before: Environment,
+    wheels: Sequence[Wheel],
+    variables: Mapping[str, str],
+    scratch: Scratch,
+    are_resolved: bool = False,
 ) -> Environment:
+    """`are_resolved`: an installer chose them, so they fit, and the caller says what they are."""
     _refuse_twins(wheels)
     interpreter, sites = before.interpreter, before.import_path.sites
     if before.kind == "library" or not sites:
         raise UsageError(f"wheels cannot be installed into {before.path}: it has no folder for packages")
     glibc = glibc_release(before.store, before.platform) if before.has_system else None
-    for wheel in wheels:
+    for wheel in () if are_resolved else wheels:
         python = interpreter.version and (interpreter.version, interpreter.free_threaded)
         if not wheel_tags.fits(
             wheel.tags, [python] if python else wheel_tags.PYTHONS, before.platform, glibc
@@ -90,14 +95,21 @@ def installed_into(
         prefix = os.path.join(prefix, "local")
     installer = Installer(files, prefix, site, "uv" if before.installer == "uv" else "pip", scratch)
     installer.install(wheels)
-    environment = open_path(BinaryStore(files), before.path, variables)
-    environment.limits, environment.description = list(before.limits), before.description
-    environment.gaps = list(before.gaps)
+    environment = reopened(before, files, variables)
     replacing = (
         f", in place of {listed(old.label for old in installer.replaced)}" if installer.replaced else ""
     )
-    environment.limits.append(f"audited as if installed: {_names(wheels)}{replacing}")
+    if not are_resolved:
+        environment.limits.append(f"audited as if installed: {_names(wheels)}{replacing}")
     return _completed(environment, wheels, installer)
+
+
+def reopened(before: Environment, files: FileSystem, variables: Mapping[str, str]) -> Environment:
+    """The same environment, read again from a changed copy of its files."""
+    environment = open_path(BinaryStore(files), before.path, variables)
+    environment.limits, environment.description = list(before.limits), before.description
+    environment.gaps, environment.origins = list(before.gaps), before.origins
+    return environment
 
 
 def _names(wheels: Sequence[Wheel]) -> str:
@@ -169,9 +181,10 @@ def _completed(environment: Environment, wheels: Sequence[Wheel], installer: Ins
             f"something loads them: {listed(map(os.path.basename, outside))}"
         )
     # A path that a report shows can then be given to `explain` and `--import`.
-    tree = Tree(environment.files, wheels[0].budget)
+    tree = Tree(environment.files, Budget(MAX_BYTES))
     for path, origin in installer.origins.items():
         if is_library_name(path):
             tree.put(origin, Symlink(path))
-    environment.origins, environment.absent_requirements = installer.origins, absent
+    environment.origins = {**environment.origins, **installer.origins}
+    environment.absent_requirements = absent
     return environment

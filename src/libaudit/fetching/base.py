@@ -1,0 +1,64 @@
+"""What every engine is told: which machine the packages are for, and how they may be fetched."""
+
+import re
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from libaudit.errors import TargetError
+from libaudit.platforms import Platform
+from libaudit.wording import dotted
+
+if TYPE_CHECKING:
+    from libaudit.files.archives.scratch import Scratch
+
+NEWEST_GLIBC = (2, 39)
+"""For a Linux that cannot be seen."""
+MACOS_RELEASE = "15.0"
+_CREDENTIALS = re.compile(r"(?<=://)[^/\s]+@|(?<=/)t/[\w-]{8,}/|(?<=[\w/])\?[\w%.-]+=[^\s`'\")]*")
+
+
+class FetchError(TargetError):
+    """An index is out of reach, a hash is wrong, or the cache lacks a package."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(without_credentials(message))
+
+
+class Unresolvable(FetchError):
+    """No set of releases meets the requirements."""
+
+
+@dataclass(frozen=True)
+class Destination:
+    """The machine that packages are chosen for."""
+
+    platform: Platform
+    python: tuple[int, ...]
+    """Two numbers, or three."""
+    glibc: tuple[int, ...] | None = None
+    cuda: tuple[int, ...] | None = None
+    """The newest CUDA that its driver runs."""
+
+    def __str__(self) -> str:
+        return f"Python {dotted(self.python[:2])} on {self.platform}"
+
+
+@dataclass(frozen=True)
+class Fetcher:
+    scratch: "Scratch"
+    """What is fetched can be read for as long as this lasts."""
+    progress: Callable[[str], None] = lambda step: None
+    offline: bool = False
+    no_cache: bool = False
+    project: str | None = None
+    """Where uv looks for its settings, if not in the working folder."""
+
+    def new_folder(self) -> str:
+        return tempfile.mkdtemp(dir=self.scratch.folder)
+
+
+def without_credentials(text: str) -> str:
+    """Addresses lose their user and password, a conda token, and a query, which may hold a signature."""
+    return _CREDENTIALS.sub("", text)

@@ -1,0 +1,223 @@
+"""Has py-rattler solve and stage conda packages. Importing this raises where the extra is not installed."""
+
+import asyncio
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from libaudit.errors import UsageError
+from libaudit.fetching.base import MACOS_RELEASE, NEWEST_GLIBC, Destination, Fetcher, FetchError, Unresolvable
+from libaudit.platforms import Platform
+from libaudit.wording import dotted, listed
+
+try:
+    import rattler
+    from rattler import RepoDataRecord as Record
+    from rattler.exceptions import SolverError
+except ImportError as error:
+    raise UsageError(
+        "conda packages are fetched by py-rattler, which is not installed; "
+        "install libaudit with its extra, as libaudit[conda]"
+    ) from error
+
+__all__ = ["Record"]
+
+SUBDIRS = {
+    "linux-64": Platform("linux", "x86_64", "glibc"),
+    "linux-aarch64": Platform("linux", "aarch64", "glibc"),
+    "linux-ppc64le": Platform("linux", "ppc64le", "glibc"),
+    "linux-s390x": Platform("linux", "s390x", "glibc"),
+    "osx-64": Platform("macos", "x86_64"),
+    "osx-arm64": Platform("macos", "aarch64"),
+    "win-64": Platform("windows", "x86_64"),
+    "win-arm64": Platform("windows", "aarch64"),
+    "win-32": Platform("windows", "i686"),
+}
+
+
+def subdir_of(platform: Platform) -> str:
+    if subdir := next((name for name, known in SUBDIRS.items() if known == platform), None):
+        return subdir
+    raise UsageError(f"conda has no packages for {platform}")
+
+
+@contextmanager
+def engine_errors(doing: str) -> Iterator[None]:
+    """rattler's exceptions share no base class."""
+    try:
+        yield
+    except Exception as error:
+        if not type(error).__module__.startswith(("rattler", "exceptions")):
+            raise
+        kind = Unresolvable if isinstance(error, SolverError) else FetchError
+        account = re.sub(r"[│├└─]|Caused by:", " ", str(error))
+        raise kind(f"{doing}: {' '.join(account.split())}") from error
+
+
+def record_of(fields: Mapping[str, Any]) -> Record:
+    """From the keys that `conda-meta` and a channel's index share, with `url`."""
+    url = str(fields["url"])
+    channel, subdir, file_name = url.rsplit("/", 2)
+    noarch = fields.get("noarch")
+    package = rattler.PackageRecord(
+        name=str(fields["name"]),
+        version=str(fields["version"]),
+        build=rattler.BuildString.new_unchecked(str(fields["build"])),
+        build_number=int(fields.get("build_number") or 0),
+        subdir=str(fields.get("subdir") or subdir),
+        noarch=noarch if noarch in ("python", "generic") else None,
+        depends=list(fields.get("depends") or ()),
+        constrains=list(fields.get("constrains") or ()),
+        sha256=bytes.fromhex(fields["sha256"]) if fields.get("sha256") else None,
+        md5=bytes.fromhex(fields["md5"]) if fields.get("md5") else None,
+        python_site_packages_path=fields.get("python_site_packages_path"),
+    )
+    return Record(package, file_name, url, channel)
+
+
+def name_of(spec: str) -> str:
+    with engine_errors(f"{spec!r} is no conda spec"):
+        return str(rattler.MatchSpec(spec).name.normalized)
+
+
+def default_channels() -> list[str]:
+    with engine_errors("cannot read rattler's settings"):
+        return _settings().default_channels or ["conda-forge"]
+
+
+def solve(
+    specs: Sequence[str],
+    channels: Sequence[str],
+    destination: Destination,
+    fetcher: Fetcher,
+    installed: Sequence[Record] = (),
+) -> list[Record]:
+    """The installed records stay unless a spec rules them out."""
+    fetcher.progress(f"solving for {destination.platform}")
+    with engine_errors(f"cannot solve for {destination.platform}"):
+        named = (rattler.MatchSpec(spec).channel for spec in specs)
+        records = rattler.solve(
+            list(dict.fromkeys([*channels, *(channel.base_url for channel in named if channel)])),
+            specs,
+            gateway=_gateway(fetcher),
+            platforms=_subdirs(destination),
+            locked_packages=installed,
+            virtual_packages=list(_virtual_packages(destination)),
+            channel_priority=rattler.ChannelPriority.Flexible,
+        )
+        return list(asyncio.run(records))
+
+
+def releases(spec: str, channels: Sequence[str], destination: Destination, fetcher: Fetcher) -> list[Record]:
+    """Every build that matches, newest first."""
+    with engine_errors(f"cannot list {spec}"):
+        wanted = rattler.MatchSpec(spec)
+        query = _gateway(fetcher).query(channels, _subdirs(destination), [wanted], recursive=False)
+        found = [record for group in asyncio.run(query) for record in group if wanted.matches(record)]
+    return sorted(found, key=lambda record: (record.version, record.build_number), reverse=True)
+
+
+def stage(
+    records: Sequence[Record],
+    destination: Destination,
+    fetcher: Fetcher,
+    as_prefix: str,
+    python: Record | None = None,
+) -> str:
+    """A scratch prefix with these packages, whose files say that they lie in `as_prefix`.
+
+    `python` is one that is there already, which tells where noarch packages go.
+    """
+    prefix, cache = fetcher.new_folder(), rattler.PackageCache(_cache(fetcher) / "pkgs")
+    fetcher.progress(f"fetching conda packages for {destination.platform}")
+    with engine_errors("cannot fetch a conda package"):
+        if fetcher.offline:
+            cached = asyncio.run(cache.index())
+            lacking = [r for r in records if not r.url.startswith("file:") and not cached.contains_record(r)]
+            if lacking:
+                raise FetchError(
+                    f"not in the cache, and --offline is set: {listed(r.file_name for r in lacking)}"
+                )
+        there = [rattler.PrefixRecord(python, rattler.PrefixPaths())] if python else []
+        noted = [
+            Path(prefix, "conda-meta", f"python-{record.version}-{record.build}.json") for record in there
+        ]
+        for record, path in zip(there, noted, strict=True):
+            path.parent.mkdir()
+            record.write_to_path(path, pretty=False)
+        installing = rattler.install(
+            [*records, *filter(None, [python])],
+            prefix,
+            platform=rattler.Subdir(subdir_of(destination.platform)),
+            execute_link_scripts=False,
+            reporter=_Reporter(fetcher),
+            alternative_target_prefix=as_prefix,
+            config=_settings(),
+            package_cache=cache,
+        )
+        asyncio.run(installing)
+    for path in [*noted, Path(prefix, "conda-meta", "history")]:
+        path.unlink(missing_ok=True)
+    return prefix
+
+
+class _Reporter(rattler.InstallerReporter):  # type: ignore[misc]
+    def __init__(self, fetcher: Fetcher) -> None:
+        self._progress = fetcher.progress
+        self._names: dict[int, str] = {}
+
+    def on_populate_cache_start(self, operation: int, package_name: str) -> int:
+        self._names[operation] = package_name
+        return operation
+
+    def on_download_start(self, cache_entry: int) -> int:
+        self._progress(f"downloading {self._names.get(cache_entry, 'a package')}")
+        return cache_entry
+
+
+def _settings() -> rattler.Config:
+    return rattler.Config.load_from_default_locations("pixi")
+
+
+def _cache(fetcher: Fetcher) -> Path:
+    """The one that pixi and rattler-build use."""
+    from platformdirs import user_cache_path
+
+    if fetcher.no_cache:
+        return Path(fetcher.scratch.folder, "rattler-cache")
+    chosen = os.environ.get("RATTLER_CACHE_DIR") or os.environ.get("PIXI_CACHE_DIR")
+    return Path(chosen) if chosen else user_cache_path("rattler", appauthor=False, opinion=False) / "cache"
+
+
+def _gateway(fetcher: Fetcher) -> rattler.Gateway:
+    source = rattler.SourceConfig(cache_action="force-cache-only" if fetcher.offline else "cache-or-fetch")
+    client = rattler.Client.from_config(_settings())
+    return rattler.Gateway(_cache(fetcher) / "repodata", source, client=client)
+
+
+def _subdirs(destination: Destination) -> list[rattler.Subdir]:
+    return [rattler.Subdir(subdir_of(destination.platform)), rattler.Subdir("noarch")]
+
+
+def _virtual_packages(destination: Destination) -> Iterable[rattler.GenericVirtualPackage]:
+    """Of the destination, never of this machine. conda's own variables overrule them."""
+    versions = {
+        "linux": {"unix": "0", "linux": "5.15", "glibc": dotted(destination.glibc or NEWEST_GLIBC)},
+        "macos": {"unix": "0", "osx": os.environ.get("MACOSX_DEPLOYMENT_TARGET") or MACOS_RELEASE},
+        "windows": {"win": "10"},
+    }[destination.platform.system] | {"cuda": dotted(destination.cuda or ())}
+    platform = destination.platform
+    builds = {"archspec": platform.platform_machine if platform.system == "macos" else platform.machine}
+    for name, version in (versions | {"archspec": "1"}).items():
+        if (
+            version := version
+            if name in builds
+            else os.environ.get(f"CONDA_OVERRIDE_{name.upper()}", version)
+        ):
+            build = rattler.BuildString(builds.get(name, "0"))
+            yield rattler.GenericVirtualPackage(
+                rattler.PackageName(f"__{name}"), rattler.Version(version), build
+            )

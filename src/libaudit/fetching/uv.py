@@ -1,0 +1,114 @@
+"""Runs uv, which brings the user's indexes, credentials, proxies and cache."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from libaudit.fetching.base import MACOS_RELEASE, NEWEST_GLIBC, Destination, Fetcher, FetchError, Unresolvable
+from libaudit.files.system import reason_of
+from libaudit.loader.system import host_platform
+from libaudit.wording import dotted
+
+_KNOWN_GLIBCS = (17, 28, *range(31, 41))
+_SYSTEMS = {"windows": "pc-windows-msvc", "macos": "apple-darwin", "linux": "unknown-linux-musl"}
+# These would choose another interpreter, other packages or a build, or contradict an option given here.
+_OVERRULED = re.compile(
+    r"UV_(PYTHON|SYSTEM_PYTHON|(NO_)?MANAGED_PYTHON|NO_BINARY.*|NO_BUILD.*|COMPILE_BYTECODE|LINK_MODE|"
+    r"LOCKED|FROZEN|PROJECT|WORKING_DIR.*|NO_CACHE|NO_PROGRESS)|RUST_LOG"
+)
+
+
+class Release(NamedTuple):
+    name: str
+    version: str
+
+
+def run_uv(command: str, arguments: Sequence[str], fetcher: Fetcher) -> str:
+    """Its standard output. Raises FetchError with uv's own account."""
+    from uv import find_uv_bin
+
+    variables = {name: value for name, value in os.environ.items() if not _OVERRULED.fullmatch(name)}
+    variables = {"MACOSX_DEPLOYMENT_TARGET": MACOS_RELEASE, **variables, "UV_NO_WRAP": "1"}
+    # Staged files are links into the cache, so even a throwaway one has to outlast uv.
+    variables["UV_NO_CACHE"] = "false"
+    if fetcher.no_cache or os.environ.get("UV_NO_CACHE", "").lower() in ("1", "true", "yes", "on"):
+        variables["UV_CACHE_DIR"] = os.path.join(fetcher.scratch.folder, "uv-cache")
+    # uv runs the interpreter that it finds, which must not be the project's.
+    options = ["--python", sys.executable, "--no-python-downloads", "--color", "never"]
+    options += ["--offline"] if fetcher.offline else []
+    said = []
+    try:
+        with (
+            tempfile.TemporaryFile(dir=fetcher.scratch.folder) as output,
+            subprocess.Popen(
+                [find_uv_bin(), *command.split(), *options, *arguments],
+                cwd=fetcher.project,
+                env=variables,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=subprocess.PIPE,
+                encoding="utf-8",
+                errors="replace",
+            ) as child,
+        ):
+            try:
+                for line in child.stderr or ():
+                    said.append(line)
+                    if line.startswith("Downloading "):
+                        fetcher.progress(f"d{line[1:].strip()}")
+            except BaseException:
+                child.kill()  # it would go on writing into the scratch folder
+                child.wait()
+                raise
+            if child.wait():
+                raise _failure("".join(said))
+            output.seek(0)
+            return output.read().decode("utf-8", "replace")
+    except OSError as error:
+        raise FetchError(f"cannot run uv: {error.filename or error}: {reason_of(error)}") from error
+
+
+def _failure(said: str) -> FetchError:
+    account = " ".join(said[max(said.find("error: "), 0) :].removeprefix("error: ").split())
+    account = account.replace(" cause: ", ": ")
+    # uv also finds no solution where it could not look.
+    is_blind = re.search(
+        r"network was disabled|not found in the cache|40[13] (Unauthorized|Forbidden)", account
+    )
+    kind = Unresolvable if "No solution found" in account and not is_blind else FetchError
+    return kind(f"uv: {account or 'ended without a word'}")
+
+
+def pip_install(
+    arguments: Sequence[str], prefix: str, destination: Destination, fetcher: Fetcher
+) -> list[Release]:
+    """What it installed, or would with `--dry-run`. No argument may be editable: uv builds those anyway."""
+    options = ["--prefix", prefix, "--no-build", "--no-compile-bytecode", "--output-format", "json"]
+    # A hard link cannot cross file systems, and the temporary folder often is one of its own.
+    options += ["--link-mode", "hardlink" if sys.platform == "win32" else "symlink"]
+    options += ["--python-version", dotted(destination.python), *_platform_option(destination)]
+    changes = json.loads(run_uv("pip install", [*options, *arguments], fetcher))["changes"]
+    return [Release(c["name"], c.get("version") or "") for c in changes if c["action"] != "uninstalled"]
+
+
+def glibc_for_wheels(destination: Destination) -> tuple[int, int]:
+    """The newest release that uv can choose wheels for, and that the destination has."""
+    has = (destination.glibc or NEWEST_GLIBC)[1]
+    return 2, max((minor for minor in _KNOWN_GLIBCS if minor <= has), default=_KNOWN_GLIBCS[0])
+
+
+def _platform_option(destination: Destination) -> list[str]:
+    platform = destination.platform
+    if platform.system == "linux" and platform.machine not in ("x86_64", "aarch64"):
+        if platform != host_platform():
+            raise FetchError(f"uv can choose wheels for {platform} only on such a machine")
+        return []
+    system = _SYSTEMS[platform.system]
+    if platform.libc == "glibc":
+        system = f"manylinux_2_{glibc_for_wheels(destination)[1]}"
+    return ["--python-platform", f"{platform.machine}-{system}"]
