@@ -172,7 +172,7 @@ class Target:
     platform: str
     python: str | None
     kind: str
-    """venv, conda, interpreter, folder, library or wheel."""
+    """Such as venv, conda, interpreter, folder, library, wheel or program."""
 
 
 @dataclass(frozen=True)

@@ -19,11 +19,16 @@ def assignment(name: str, value: str | None) -> str:
 
 def python_program(python: str, program: str, variables: Mapping[str, str | None]) -> str:
     if os.name == "nt":
-        return " && ".join([*(assignment(*pair) for pair in variables.items()), join(python, "-c", program)])
-    settings = [f"{name}={shlex.quote(value or '')}" for name, value in variables.items()]
+        return with_variables(join(python, "-c", program), variables)
     # In double quotes where they are safe, since Python's own single quotes would make a thicket.
     quoted = shlex.quote(program) if set(program) & set('"$`\\!') else f'"{program}"'
-    return " ".join([*settings, shlex.quote(python), "-c", quoted])
+    return with_variables(f"{shlex.quote(python)} -c {quoted}", variables)
+
+
+def with_variables(command: str, variables: Mapping[str, str | None]) -> str:
+    if os.name == "nt":
+        return " && ".join([*(assignment(*pair) for pair in variables.items()), command])
+    return " ".join([*(f"{name}={shlex.quote(value or '')}" for name, value in variables.items()), command])
 
 
 def _quoted(word: str) -> str:

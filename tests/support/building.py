@@ -116,3 +116,22 @@ def alarms(report):
 def only(report, rule):
     (finding,) = [finding for finding in report.findings if finding.rule == rule]
     return finding
+
+
+def compile_program(output, source="program.c", links=(), runpath=None, defines=(), flags=()):
+    output = Path(output)
+    output.parent.mkdir(parents=True, exist_ok=True)
+    command = [
+        tool("gcc"),
+        "-w",
+        "-o",
+        output,
+        FIXTURES / source,
+        "-Wl,--no-as-needed,-z,lazy",
+        *links,
+        *flags,
+    ]
+    command += [f"-D{define}" for define in defines]
+    command += ["-Xlinker", f"-rpath={runpath}"] if runpath else []
+    subprocess.run(list(map(str, command)), check=True)
+    return output

@@ -29,7 +29,7 @@ def finding_of(cases: Sequence[Case], verifier: Verifier, overrides: Variables) 
             r for r in earlier if r in draft.imports or not r.is_library or r.certainty is Certainty.NAMED
         )
         draft = replace(draft, imports=tuple(dict.fromkeys(wanted)))
-    modules = sorted({name for case in cases if case.run.host is run.host for name in case.draft.modules})
+    modules = sorted({name for c in cases if c.run.environment is environment for name in c.draft.modules})
     files = (environment.store.examine(item.library.path) for item in draft.evidence)
     further = _further_cases(cases)
     bringers = _other_bringers(draft, further)
@@ -43,7 +43,7 @@ def finding_of(cases: Sequence[Case], verifier: Verifier, overrides: Variables) 
         evidence=tuple(draft.evidence),
         imports=tuple(environment.reported(request.name) for request in draft.imports),
         modules=tuple(modules),
-        reproducer=run.host.reproducer(draft.imports, draft.then_run, overrides) if draft.imports else None,
+        reproducer=run.host.reproducer(draft.imports, draft.then_run, overrides),
         remedies=tuple(remedies_for(Case(draft, run), further, verifier)),
         experiment=experiment_for(draft, Scenario(draft.imports)) if draft.imports else None,
         packages=_packages(run.host, draft, bringers),

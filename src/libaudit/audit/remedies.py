@@ -64,7 +64,9 @@ def _order_for_all(proposal: Proposal, cases: Sequence[Case], verifier: Verifier
     scenario = Scenario((*early, *late))
     before, after = (listed((request_name(run, r) for r in part), _MOST_NAMES) for part in (early, late))
     is_checked = verifier.is_free_of((case.draft.fingerprint for case in cases), scenario)
-    return Remedy(f"import {before} before {after}", None, is_checked, experiment_for(draft, scenario))
+    return Remedy(
+        f"{run.host.verb} {before} before {after}", None, is_checked, experiment_for(draft, scenario)
+    )
 
 
 def _moved_first(proposal: Proposal) -> Request | None:

@@ -13,7 +13,7 @@ from libaudit.audit.options import Options
 from libaudit.audit.report import Audit, build_report
 from libaudit.audit.verify import Verifier, severities_in
 from libaudit.errors import TargetError
-from libaudit.hosts.python.host import PythonHost
+from libaudit.hosts.choice import host_for
 from libaudit.packages.environment import Environment
 from libaudit.process.contenders import Survey
 from libaudit.process.host import Host
@@ -72,10 +72,9 @@ class Session:
         return self.report(audits, limits, gaps)
 
     def asked_for(self) -> Audit:
-        environment = self.host.environment
-        own = self.host.requests_for_file(environment.path) if environment.kind == "library" else []
-        requests = [*map(self.host.request_named, self.options.imports), *own]
-        return self.process(requests) if requests else self.whole(self.host)
+        own = self.host.own_requests()
+        requests = [*map(self.host.request_named, self.options.imports), *(own or ())]
+        return self.process(requests) if requests or own is not None else self.whole(self.host)
 
     def process(self, requests: Sequence[Request]) -> Audit:
         self.options.progress("simulating the imports")
@@ -111,14 +110,16 @@ class Session:
         )
 
     def _host_for(self, environment: Environment) -> Host:
-        return PythonHost(environment, self.subject.variables, self.options.assumptions, self._one_process)
+        return host_for(environment, self.subject.variables, self.options.assumptions, self._one_process)
 
     def _finding(self, cases: Sequence[Case], labels: Mapping[Host, str]) -> Finding:
         hosts = list(dict.fromkeys(case.run.host for case in cases))
         verifier = self._verifiers.setdefault(hosts[0], Verifier(hosts[0]))
         finding = finding_of(cases, verifier, self.options.overrides)
         where = (
-            f"{'also ' if n else ''}in the environment {labels[h]}" for n, h in enumerate(hosts) if labels[h]
+            f"{'also ' if n else ''}in the environment {labels[h]}"
+            for n, h in enumerate(hosts)
+            if labels.get(h)
         )
         return replace(finding, details=(*finding.details, *where))
 

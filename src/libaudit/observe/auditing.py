@@ -11,9 +11,14 @@ from dataclasses import replace
 from libaudit.audit.options import Options
 from libaudit.audit.report import Audit, distinct_gaps
 from libaudit.audit.session import Session, open_session
+from libaudit.binaries.records import Binary
+from libaudit.binaries.store import BinaryStore
 from libaudit.errors import LibauditError, TargetError
+from libaudit.files.system import FileSystem
+from libaudit.hosts.program.environment import is_of_system, open_program
 from libaudit.loader.system import host_platform
 from libaudit.observe.launchers import launcher_family
+from libaudit.observe.program_replay import ProgramReplay
 from libaudit.observe.records import (
     Difference,
     Observation,
@@ -27,6 +32,7 @@ from libaudit.observe.replay import Replay
 from libaudit.observe.symptoms import findings_in
 from libaudit.process.run import Run
 from libaudit.results import Gap, GapKind, Report, Severity, Unreadable
+from libaudit.targets.base import Subject
 from libaudit.wording import listed
 
 _IN_PREFIX = re.compile(r"(.*?)[/\\](?:lib(?:64)?/python[\d.t]+|Lib)[/\\](site-packages|lib-dynload)[/\\]")
@@ -57,7 +63,8 @@ class _Auditor:
         traces = self._recording.traces
         counts = Counter(map(_signature, traces))
         distinct = {_signature(trace): trace for trace in reversed(traces)}
-        chosen = [t for t in traces if _is_python(t)] or traces
+        # The shells and tools around a program are only recorded, unless there is nothing else.
+        chosen = [t for t in traces if _is_python(t) or not _is_plain_tool(t, self._variables)] or traces
         processes = []
         for signature, count in counts.items():
             trace = distinct[signature]
@@ -89,15 +96,20 @@ class _Auditor:
 
     def _audit(self, trace: Trace, program: str | None) -> Run | None:
         try:
-            session = self._environment_of(trace, program)
+            session = (
+                self._environment_of(trace, program) if _is_python(trace) else self._home_of(trace, program)
+            )
         except TargetError as error:
             self._gaps.append(unrecorded(f"{trace.start.name} was not audited: {error}"))
             return None
-        executable = (
-            session.host.environment.interpreter.executable if is_interpreter(trace.start.name) else program
-        )
         self._options.progress("auditing what was loaded")
-        replay = Replay(session.host, trace, self._recording, executable)
+        environment = session.host.environment
+        if _is_python(trace):
+            executable = environment.interpreter.executable if is_interpreter(trace.start.name) else program
+            replay = Replay(session.host, trace, self._recording, executable)
+        else:
+            executable = environment.path if environment.kind == "program" else None
+            replay = ProgramReplay(environment, self._variables, trace, self._recording, executable)
         run = replay.run
         run.launched_by = self._launcher
         self._runs[session].append(run)
@@ -106,6 +118,21 @@ class _Auditor:
         for difference in (*replay.differences, *(compared if _is_python(trace) else ())):
             self._differences.setdefault((difference.kind, difference.path), difference)
         return run
+
+    def _home_of(self, trace: Trace, program: str | None) -> Session:
+        """The log has only the program's name. Where that leads to no file, a library stands for it."""
+        store = BinaryStore(FileSystem())
+        binary = store.examine(program) if program else None
+        files = (store.examine(path) for path in trace.files)
+        known = next((b for b in (binary, *files) if isinstance(b, Binary)), None)
+        if known is None:
+            raise TargetError("neither its file nor any library of it can be read")
+        if known.path not in self._sessions:
+            environment = open_program(store, known)
+            if known is not binary:
+                environment = replace(environment, kind="programs", programs=())
+            self._sessions[known.path] = Session(Subject(environment, self._variables), self._options, True)
+        return self._sessions[known.path]
 
     def _environment_of(self, trace: Trace, program: str | None) -> Session:
         """The log has only the program's name, and a wrapper may have changed PATH. Its files say more."""
@@ -159,6 +186,18 @@ def _signature(trace: Trace) -> object:
 def _is_python(trace: Trace) -> bool:
     return is_interpreter(trace.start.name) or any(
         os.path.basename(path).startswith("libpython") or _IN_PREFIX.match(path) for path in trace.files
+    )
+
+
+def _is_plain_tool(trace: Trace, variables: Mapping[str, str]) -> bool:
+    """A program of the system's that starts, and has nothing but the system's libraries."""
+    paths = [*filter(None, [_program(trace, variables)]), *trace.files]
+    files = FileSystem()
+    return (
+        trace.start.worked
+        and not trace.loads
+        and not trace.last_undefined
+        and all(is_of_system(files, os.path.realpath(path)) for path in paths)
     )
 
 

@@ -65,7 +65,7 @@ class Lookout:
 
     def _unfinished(self, traces: Sequence[Trace], status: int) -> Iterator[Trace]:
         """Shells, workers and helpers that are killed often end without their destructors."""
-        has_python = any(is_interpreter(trace.start.name) for trace in traces)
+        only_shells = all(_SHELL.fullmatch(os.path.basename(trace.start.name)) for trace in traces)
         for pid, trace in {trace.pid: trace for trace in traces}.items():
             name = os.path.basename(trace.start.name)
             if trace.finished or trace.forked_from or not trace.start.worked:
@@ -74,7 +74,8 @@ class Lookout:
                 is_suspect = pid == self.program and status >= 0 and status != _LOADER_GAVE_UP
             else:
                 is_wrapper = name == "env" or (pid == self.program and not _SHELL.fullmatch(name))
-                is_suspect = not has_python or (status >= 0 and is_wrapper)
+                ended_itself = status >= 0 and not (status == _LOADER_GAVE_UP and trace.last_undefined)
+                is_suspect = only_shells or (ended_itself and is_wrapper)
             if is_suspect:
                 yield trace
 

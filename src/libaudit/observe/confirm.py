@@ -28,6 +28,8 @@ def obstacle_to_running(host: Host, options: Options) -> str | None:
         return "the audit is of another machine"
     if (environment.platform.system, environment.platform.machine) != (here.system, here.machine):
         return f"this machine cannot run {environment.platform} code"
+    if environment.interpreter.is_embedded or environment.kind in ("program", "programs"):
+        return "a program is only run by libaudit run"
     if not environment.interpreter.executable or not environment.interpreter.command:
         return "the target has no interpreter"
     if environment.interpreter.is_gone or environment.interpreter.replaced_by:

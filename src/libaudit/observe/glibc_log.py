@@ -14,6 +14,7 @@ CATEGORIES = "files,libs,reloc,scopes"
 
 _LINE = re.compile(r"(\d+):\t(?!.*\d:\t) *(.*)")  # the last tag: a forked child can break into a line
 _FILE = re.compile(r"file=(.*?) \[(\d+)\];  (needed by|dynamically loaded by|generating|destroying) ?(.*)")
+_UNDEFINED = re.compile(r"(.*): error: symbol lookup error: undefined symbol: ([^\s,]+)")
 _RANGE = re.compile(r"base: (0x\w+) +size: (0x\w+)")
 
 
@@ -43,7 +44,16 @@ class _Reader:
         """The load that has not yet come to its constructors."""
         self._tried = ""
         if parent:
-            self._begin(Trace(pid, parent.start, [*parent.loads], parent, len(parent.loads)))
+            self._begin(
+                Trace(
+                    pid,
+                    parent.start,
+                    [*parent.loads],
+                    parent,
+                    len(parent.loads),
+                    search_path=parent.search_path,
+                )
+            )
 
     def _begin(self, trace: Trace) -> None:
         self.trace = trace
@@ -60,6 +70,11 @@ class _Reader:
             return
         elif text.startswith("trying file="):
             self._tried = text.removeprefix("trying file=")
+        elif text.startswith("search path=") and text.endswith("\t\t(LD_LIBRARY_PATH)"):
+            folders = text.removeprefix("search path=").partition("\t")[0].split(":")
+            self.trace.search_path = self.trace.search_path or folders
+        elif not (load and load.mapped) and (lookup := _UNDEFINED.match(text)):
+            self.trace.last_undefined = lookup[1], lookup[2]
         elif text.startswith(("object=", "calling fini: ")):
             path = re.sub(r"^(object=|calling fini: )| \[\d+\]$", "", text)
             self.trace.seen.add(path)

@@ -56,6 +56,10 @@ class Trace:
     """The log does not say when a fork happened, so the parent may have made the others after it."""
     seen: set[str] = field(default_factory=set)
     """Files that the loader mentioned as present."""
+    search_path: list[str] | None = None
+    """LD_LIBRARY_PATH, where the loader had one and used it."""
+    last_undefined: tuple[str, str] | None = None
+    """The file and the symbol of the latest lookup that failed outside a load."""
     finished: bool = False
     """The log goes on to the program's destructors."""
 

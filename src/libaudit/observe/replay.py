@@ -126,15 +126,22 @@ class Replay:
         outcome = self._as_logged(load, outcome)
         if not outcome.added and not outcome.problems:
             return None
-        path = load.root or load.name
+        return self._attributed(load, outcome, caller)
+
+    def _is_foreign_plug_in(self, outcome: Outcome) -> bool:
+        """Libraries try plug-ins that were made for other hosts, and do without them."""
+        return not self._status and any(
+            p.fault is Fault.MISSING_SYMBOL and not p.name for p in outcome.problems
+        )
+
+    def _attributed(self, load: Load, outcome: Outcome, caller: LoadedObject | None) -> Attempt | None:
+        """The load, with the request behind it."""
         if caller and not self._is_python(caller):
-            # Libraries try plug-ins that were made for other hosts, and do without them.
-            unmet = [p for p in outcome.problems if p.fault is Fault.MISSING_SYMBOL and not p.name]
-            if unmet and not self._status:
+            if self._is_foreign_plug_in(outcome):
                 return None
-            cause = run.reached_by(caller)
+            cause = self.run.reached_by(caller)
             return Attempt(cause.request, outcome, Certainty.NAMED, cause.importers, deferred=True)
-        request, importers = self.prediction.explain(path)
+        request, importers = self.prediction.explain(load.root or load.name)
         return Attempt(request, outcome, Certainty.NAMED, importers)
 
     def _is_python(self, caller: LoadedObject) -> bool:

@@ -17,7 +17,7 @@ from libaudit.packages.owners import Ownership
 from libaudit.platforms import Platform
 from libaudit.results import Gap, Library
 
-Kind = Literal["venv", "conda", "interpreter", "folder", "library"]
+Kind = Literal["venv", "conda", "interpreter", "folder", "library", "program", "programs"]
 CONDA_DLL_FOLDERS = ("Library/mingw-w64/bin", "Library/usr/bin", "Library/bin", "Scripts", "bin")  # W17
 
 

@@ -27,6 +27,8 @@ class Interpreter:
     """The first suffix that an import tries (P1). None accepts any tag."""
     on_windows: bool = False
     """Its folders are laid out as on Windows (P8)."""
+    is_embedded: bool = False
+    """`executable` is another program, which holds Python."""
     is_gone: bool = False
     """A venv's own program cannot start."""
     replaced_by: Version | None = None

@@ -19,6 +19,11 @@ Progress = Callable[[str], None]
 class Host(ABC):
     """Runs scenarios against one environment, sharing all that they have in common."""
 
+    name = "Python"
+    """The program, as a headline calls it."""
+    verb = "import"
+    """What its users do to bring a library in."""
+
     def __init__(
         self,
         environment: Environment,
@@ -68,6 +73,10 @@ class Host(ABC):
         self.make_first_calls(run)
         return run
 
+    def own_requests(self) -> list[Request] | None:
+        """What the target does by itself, where it stands for one process and not for an environment."""
+        return self.requests_for_file(self.environment.path) if self.environment.kind == "library" else None
+
     @abstractmethod
     def perform(self, run: Run, request: Request) -> bool:
         """Whether it works."""
@@ -101,5 +110,5 @@ class Host(ABC):
         """For each group, a process that loads its members in that order, as a user's program would."""
 
     @abstractmethod
-    def reproducer(self, requests: Sequence[Request], then_run: str, variables: Variables) -> str:
-        """A command that makes these requests for real."""
+    def reproducer(self, requests: Sequence[Request], then_run: str, variables: Variables) -> str | None:
+        """A command that makes these requests for real, if there is one."""

@@ -80,6 +80,8 @@ class Attempt:
     """Its failure made the request fail."""
     is_search: bool = False
     """A search for the file came back empty, so the loader itself was never asked."""
+    is_call: bool = False
+    """The file has loaded, and this is the lookup of one of its functions at the first call."""
     complaint: str | None = None
     """The words of the exception that Python code raised because of the failure."""
     needed_for: str = ""

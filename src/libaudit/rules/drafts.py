@@ -9,7 +9,7 @@ from libaudit.binaries.records import Binary
 from libaudit.changes import Change
 from libaudit.claims import Claim
 from libaudit.loader.records import LoadedObject, Route, Via
-from libaudit.process.run import Certainty, Request, Run
+from libaudit.process.run import START_UP, Certainty, Request, Run
 from libaudit.results import Evidence, Severity, fingerprint
 from libaudit.wording import library_stem, listed
 
@@ -95,13 +95,15 @@ def evidence_through(
 
 
 def request_name(run: Run, request: Request) -> str:
+    if request is START_UP and run.host.name != "Python":
+        return run.host.name
     return run.environment.short_name(request.name) if request.is_library else request.name
 
 
 def describe_imports(run: Run, requests: Sequence[Request]) -> str:
     """`importing a, then b,`: the subject of a headline."""
     if not requests:
-        return "starting Python"
+        return f"starting {run.host.name}"
     verb = "loading" if all(request.is_library for request in requests) else "importing"
     names = [request_name(run, request) for request in requests]
     return f"{verb} {names[0]}, then {names[1]}," if len(names) == 2 else f"{verb} {listed(names)}"

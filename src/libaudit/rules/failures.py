@@ -165,6 +165,9 @@ class Failure:
         """The first half of a headline."""
         imports = self.imports if imports is None else imports
         request = self.attempt.request
+        if self.attempt.is_call:
+            verb = "fails" if self.breaks_import else "can fail"
+            return f"{describe_imports(self.run, imports)} works, and a later call {verb}"
         if purpose := self.attempt.needed_for:
             user = request_name(self.run, request)
             return f"{user} cannot load {self.file.rpartition('/')[2]} for {purpose}"
@@ -229,7 +232,9 @@ class Failure:
             symptom=symptom,
             evidence=self.evidence() if evidence is None else evidence,
             imports=self.imports if imports is None else imports,
-            modules=[] if request is START_UP else [request_name(self.run, request)],
+            modules=[]
+            if request is START_UP and self.run.host.name == "Python"
+            else [request_name(self.run, request)],
             proposals=proposals,
             terms=[
                 os.path.basename(problem.name),

@@ -15,7 +15,7 @@ from libaudit.rules.drafts import Proposal, request_name
 def reorder(run: Run, imports: Sequence[Request]) -> list[Proposal]:
     if len(imports) < 2:
         return []
-    summary = f"import {request_name(run, imports[-1])} before {request_name(run, imports[0])}"
+    summary = f"{run.host.verb} {request_name(run, imports[-1])} before {request_name(run, imports[0])}"
     return [Proposal(summary, [Reorder((imports[-1], *imports[:-1]))])]
 
 

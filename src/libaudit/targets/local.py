@@ -6,9 +6,9 @@ from collections.abc import Mapping
 
 from libaudit.errors import TargetError
 from libaudit.files.system import FileSystem
-from libaudit.hosts.python.environment.damage import open_readable
 from libaudit.platforms import changed
 from libaudit.targets.base import Subject, Wanted
+from libaudit.targets.places import open_place
 
 
 def accepts(wanted: Wanted) -> bool:
@@ -19,7 +19,7 @@ def open_target(wanted: Wanted) -> Subject:
     variables = changed(os.environ, wanted.overrides)
     path = os.path.abspath(wanted.path or default_target(variables))
     wanted.progress("reading the environment")
-    return Subject(open_readable(FileSystem(), path, variables), variables)
+    return open_place(FileSystem(), path, variables, wanted)
 
 
 def default_target(variables: Mapping[str, str]) -> str:

@@ -1,9 +1,9 @@
 """Finds the kind of target that the user named, and opens it."""
 
-from libaudit.targets import local, roots, wheels
+from libaudit.targets import applications, local, roots, wheels
 from libaudit.targets.base import Subject, TargetKind, Wanted
 
-_KINDS: list[TargetKind] = [wheels, roots, local]
+_KINDS: list[TargetKind] = [wheels, applications, roots, local]
 
 
 def open_target(wanted: Wanted) -> Subject:

@@ -14,6 +14,7 @@ from libaudit.loader.system import host_platform
 from libaudit.platforms import changed
 from libaudit.results import Gap, GapKind
 from libaudit.targets.base import Other, Subject, Wanted, left_out, not_audited
+from libaudit.targets.places import open_place
 from libaudit.wording import listed
 
 _DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -44,10 +45,10 @@ def open_target(wanted: Wanted) -> Subject:
     wanted.progress("reading the environment")
     if root.path is None:
         return _open_every_environment(root)
-    environment = open_readable(root.files, root.path, root.variables)
-    environment.limits += root.limits
-    environment.gaps += root.gaps
-    return Subject(environment, root.variables)
+    subject = open_place(root.files, root.path, root.variables, wanted)
+    subject.environment.limits += root.limits
+    subject.environment.gaps += root.gaps
+    return subject
 
 
 def open_root(wanted: Wanted) -> Root:

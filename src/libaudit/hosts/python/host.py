@@ -1,5 +1,6 @@
 """CPython as a host."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 
 from libaudit import shell
@@ -30,6 +31,8 @@ class PythonHost(Host):
         one_process: bool,
     ) -> None:
         super().__init__(environment, CPython(environment.platform.system), variables, assumptions)
+        if environment.interpreter.is_embedded:
+            self.name = os.path.basename(environment.interpreter.executable or "")
         # A survey loads every extension anyway, so it need not guess which of them import each other.
         self.importer = ImportSystem(environment, guess_native_imports=one_process)
 
@@ -75,8 +78,10 @@ class PythonHost(Host):
     def bring_together(self, groups: Iterable[Sequence[Contender]]) -> Iterable[Run]:
         return Scenarios(self).play(groups)
 
-    def reproducer(self, requests: Sequence[Request], then_run: str, variables: Variables) -> str:
+    def reproducer(self, requests: Sequence[Request], then_run: str, variables: Variables) -> str | None:
         environment = self.environment
+        if not requests or environment.interpreter.is_embedded:
+            return None
         statements: list[str] = []
         for request in requests:
             if request.is_library:

@@ -65,7 +65,7 @@ def _forcing(run: Run) -> list[Proposal]:
     settings = filter(None, [run.process.machine.variables.get("GLIBC_TUNABLES"), "glibc.rtld.execstack=2"])
     return [
         Proposal(
-            "start Python with an executable stack, which gives up a protection against exploits",
+            f"start {run.host.name} with an executable stack, which gives up a protection against exploits",
             [SetVariable("GLIBC_TUNABLES", ":".join(settings))],
         )
     ]

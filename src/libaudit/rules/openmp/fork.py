@@ -29,17 +29,23 @@ def _check(run: Run) -> Iterator[Draft]:
         return
     version = run.environment.interpreter.version
     default = "forkserver, which is safe" if version and version >= (3, 14) else "fork"
+    spawn = Proposal('start workers with multiprocessing.get_context("spawn") or "forkserver"')
+    is_python = run.host.verb == "import"
     yield Draft(
         "openmp-fork",
         Severity.NOTE,
         "a forked child hangs in libgomp if its parent has already run parallel code of "
         f"{listed(users_of(run, gnu))}",
         (),
-        details=[f"multiprocessing's default start method on this Python is {default}"],
+        details=[f"multiprocessing's default start method on this Python is {default}"] if is_python else [],
         evidence=evidence_of(run, gnu),
         imports=imports_of(run, gnu[:1]),
         modules=users_of(run, gnu),
-        proposals=[Proposal('start workers with multiprocessing.get_context("spawn") or "forkserver"')],
+        proposals=[
+            spawn
+            if is_python
+            else Proposal("start workers as new programs, or fork before any parallel code")
+        ],
     )
 
 

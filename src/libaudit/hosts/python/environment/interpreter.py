@@ -53,20 +53,35 @@ def installed_interpreter(files: FileSystem, command: str) -> Interpreter | None
     if executable.lower().endswith(".exe"):
         return _windows_interpreter(files, executable, command)
     for prefix in (os.path.dirname(folder), os.path.dirname(os.path.dirname(folder))):
-        for version, free_threaded, library in _versions_under(files, prefix, os.path.basename(executable)):
-            if files.is_file(os.path.join(library, "os.py")) or files.is_file(
-                os.path.join(library, "os.pyc")
-            ):
-                return Interpreter(
-                    executable=executable,
-                    command=command,
-                    version=_python_3(version, command),
-                    free_threaded=free_threaded,
-                    prefix=prefix,
-                    base_prefix=prefix,
-                    standard_library=(library, os.path.join(library, "lib-dynload")),
-                    extension_suffix=_extension_suffix(files, library),
-                )
+        if found := _interpreter_under(files, prefix, os.path.basename(executable), executable, command):
+            return found
+    return None
+
+
+def interpreter_of_library(
+    files: FileSystem, prefix: str, version: Version | None, program: str
+) -> Interpreter | None:
+    """For a program that embeds the Python of this prefix."""
+    name = Interpreter(version=version).folder_name if version else ""
+    own = os.path.join(prefix, "bin", name or "python3")
+    return _interpreter_under(files, prefix, name, program, own if files.is_file(own) else None)
+
+
+def _interpreter_under(
+    files: FileSystem, prefix: str, name: str, executable: str, command: str | None
+) -> Interpreter | None:
+    for version, free_threaded, library in _versions_under(files, prefix, name):
+        if any(files.is_file(os.path.join(library, landmark)) for landmark in ("os.py", "os.pyc")):
+            return Interpreter(
+                executable=executable,
+                command=command,
+                version=_python_3(version, command or executable),
+                free_threaded=free_threaded,
+                prefix=prefix,
+                base_prefix=prefix,
+                standard_library=(library, os.path.join(library, "lib-dynload")),
+                extension_suffix=_extension_suffix(files, library),
+            )
     return None
 
 

@@ -1,0 +1,75 @@
+"""What lies at one path, here or in a root: a program, a folder of them, or a Python environment."""
+
+import os
+from collections.abc import Mapping
+
+from libaudit.binaries.records import Binary
+from libaudit.binaries.store import BinaryStore
+from libaudit.files.system import FileSystem
+from libaudit.hosts.program import environment as programs
+from libaudit.hosts.program.host import ProgramHost
+from libaudit.hosts.python.environment import embedding
+from libaudit.hosts.python.environment.damage import open_readable
+from libaudit.hosts.python.environment.interpreter import interpreter_in
+from libaudit.packages.environment import Environment
+from libaudit.packages.layout import EXTENSION_NAME
+from libaudit.platforms import Assumptions
+from libaudit.results import Gap, GapKind
+from libaudit.targets.base import Other, Subject, Wanted
+
+_OF_A_PROJECT = frozenset({"pyvenv.cfg", "pyproject.toml", "setup.py", "__init__.py"})
+
+
+def open_place(files: FileSystem, path: str, variables: Mapping[str, str], wanted: Wanted) -> Subject:
+    if program := program_at(files, path):
+        return _open_program(BinaryStore(files), program, variables)
+    folder = files.real(path) if files.is_folder(path) else None
+    if folder is None or not _may_hold_programs(files, folder):
+        return Subject(open_readable(files, path, variables), variables)
+    found = programs.open_folder(BinaryStore(files.fork()), folder)
+    if found and not _holds_modules(files, folder):
+        return Subject(found, variables)
+    others = [Other("its programs", found.programs[0], lambda: found)] if found else []
+    return Subject(open_readable(files, path, variables), variables, others)
+
+
+def program_at(files: FileSystem, path: str) -> Binary | None:
+    """Not an interpreter, which stands for its environment."""
+    if not files.is_file(path):
+        return None
+    names = map(os.path.basename, (path, files.real(path) or path))
+    if any(name.lower().startswith(("python", "pypy")) for name in names):
+        return None
+    binary = BinaryStore(files).examine(path)
+    return binary if isinstance(binary, Binary) and programs.is_program(binary) else None
+
+
+def python_core_of(environment: Environment, program: Binary, variables: Mapping[str, str]) -> Binary | None:
+    """The file that holds CPython, among those that the program starts with."""
+    started = ProgramHost(environment, variables, Assumptions(), program.path).start()
+    return next(filter(embedding.is_python_core, (loaded.binary for loaded in started.objects)), None)
+
+
+def _open_program(store: BinaryStore, program: Binary, variables: Mapping[str, str]) -> Subject:
+    plain = programs.open_program(store, store.get(program.path) or program)
+    if core := python_core_of(plain, program, variables):
+        if environment := embedding.open_embedded(store, program, core, variables):
+            return Subject(environment, variables, reported_as=(program.path, "program"))
+        reason = "it embeds a Python whose packages were not found; name their environment before the program"
+        plain.gaps.append(Gap(GapKind.PATH, None, program.path, reason))
+    return Subject(plain, variables)
+
+
+def _may_hold_programs(files: FileSystem, folder: str) -> bool:
+    """Whether it is neither an environment, a project nor a folder of installed packages."""
+    entries = files.entries(folder)
+    if _OF_A_PROJECT & entries.keys() or any(name.endswith((".dist-info", ".egg-info")) for name in entries):
+        return False
+    inner = (files.entries(os.path.join(folder, name)) for name, is_folder in entries.items() if is_folder)
+    return not interpreter_in(files, folder) and not any("pyvenv.cfg" in listing for listing in inner)
+
+
+def _holds_modules(files: FileSystem, folder: str) -> bool:
+    inner = (os.path.join(folder, name) for name, is_folder in files.entries(folder).items() if is_folder)
+    names = (name for place in (folder, *inner) for name in files.entries(place))
+    return any(name == "__init__.py" or EXTENSION_NAME.search(name) for name in names)
