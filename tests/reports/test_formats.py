@@ -62,7 +62,7 @@ def test_every_format_tells_what_a_real_run_showed(name):
     text = render(name, a_report(confirmed, a_finding("beta", confirmed=False), confirm_tried=True))
 
     assert "confirmed by a real run" in text and "so it does not count" in text
-    assert "did not work in a real run" in text and "swap them (checked)" not in text
+    assert "did not work in a real run" in text and "swap them (simulated)" not in text
 
 
 @pytest.mark.parametrize("name", Format)

@@ -1,8 +1,14 @@
-"""Prints a remedy's changes as a command, for the installer that made the environment."""
+"""Prints a remedy's changes as a command that does no more than they say.
 
-from collections.abc import Sequence
+It keeps the installed release unless another is the point, stays within what other packages require,
+holds the package's own requirements where they are, and goes through the tool that manages the target.
+"""
+
+import os
+from collections.abc import Iterator, Sequence
 
 from libaudit import shell
+from libaudit.audit.installers import channel_for, conda_command, project_command, wheel_command
 from libaudit.changes import (
     Change,
     ClearExecutableStack,
@@ -12,60 +18,178 @@ from libaudit.changes import (
     Rebuild,
     Reinstall,
     Remove,
+    Replace,
     SetVariable,
+    UnloadModule,
     Upgrade,
-    as_setting,
+    settings_of,
 )
+from libaudit.packages.demands import Demand, can_all_hold, demands_of, demands_on
+from libaudit.packages.distributions import Distribution
 from libaudit.packages.environment import Environment
+from libaudit.packages.managers import origin_of, project_of
+from libaudit.packages.requirements import requirement_name
 from libaudit.process.run import Run
-
-_WORDS: dict[type[Change], dict[str, str]] = {
-    Install: {"conda": "install", "pip": "install", "uv": "install"},
-    Upgrade: {"conda": "update", "pip": "install --upgrade", "uv": "install --upgrade"},
-    Remove: {"conda": "remove", "pip": "uninstall", "uv": "uninstall"},
-    Reinstall: {
-        "conda": "install --force-reinstall",
-        "pip": "install --force-reinstall --no-deps",
-        "uv": "install --reinstall --no-deps",
-    },
-}
+from libaudit.wording import canonical_name, listed
 
 
 def command_for(changes: Sequence[Change], run: Run) -> str | None:
-    """None when no command makes any of them."""
+    """None when no command makes any of them, or when it would break a requirement."""
+    if obstacle_to(changes, run.environment):
+        return None
     return " && ".join(filter(None, (_command(change, run) for change in changes))) or None
+
+
+def obstacle_to(changes: Sequence[Change], environment: Environment) -> str | None:
+    """The requirements that the changes cannot leave met."""
+    restored = {change.package.key for change in changes if isinstance(change, Reinstall)}
+    for change in changes:
+        against: list[Demand] = []
+        if isinstance(change, Remove | Replace) and change.package.key not in restored:
+            against = demands_on(environment, change.package.key)
+        elif isinstance(change, Install | Upgrade):
+            name, versions, is_conda = _wanted(change, environment)
+            bounds = [] if is_conda else _bounds(environment, name)
+            against = [bound for bound in bounds if not can_all_hold(f"{versions},{bound.versions}")]
+        if against:
+            others = listed(demand.by.name for demand in against if demand.by is not against[0].by)
+            return f"{against[0].by.name} requires {against[0]}" + (f"; see also {others}" if others else "")
+    return None
 
 
 def _command(change: Change, run: Run) -> str | None:
     environment = run.environment
     match change:
-        case Install(requirement, from_conda):
-            return _installer(environment, Install, requirement, from_conda)
-        case Upgrade(package) | Reinstall(package) | Remove(package) if package.is_installed:
-            return _installer(environment, type(change), package.name, package.kind == "conda")
+        case Install():
+            return _move(environment, *_wanted(change, environment))
+        case Upgrade(package) if package.is_installed and not origin_of(environment, package):
+            return _move(environment, *_wanted(change, environment))
+        case Reinstall(package) if package.is_installed:
+            return reinstall_command(environment, package)
+        case Remove(package) if package.is_installed:
+            return remove_command(environment, package)
+        case Replace(package, name) if package.kind == "wheel":
+            added = install_command(environment, name, package.version, like=package)
+            return f"{remove_command(environment, package)} && {added}"
         case Rebuild(package) if package.kind == "wheel":
-            no_cache = "--no-cache" if environment.installer == "uv" else "--no-cache-dir"
-            return _installer(
-                environment, Reinstall, package.name, False, no_cache, f"--no-binary={package.name}"
-            )
+            return _rebuild(environment, change)
         case PutFirstOnPath(folder):
             return f'export PATH={shell.join(folder)}:"$PATH"'
+        case UnloadModule(name):
+            return None if name.startswith("-") else shell.join("module", "unload", name)
         case SetVariable() | Preload():
-            setting = as_setting(change, run.process.machine.variables)
+            (setting,) = settings_of(change, run.process.machine.variables)
             return shell.assignment(setting.name, setting.value)
         case ClearExecutableStack(path):
             return shell.join("patchelf", "--clear-execstack", path)
     return None
 
 
-def _installer(environment: Environment, kind: type[Change], name: str, conda: bool, *options: str) -> str:
-    """Names come from files, so they are quoted and cannot pass for options."""
-    interpreter = environment.interpreter
-    if conda:
-        words = ["conda", *_WORDS[kind]["conda"].split(), "-p", interpreter.base_prefix or environment.path]
-    elif environment.installer == "uv" and interpreter.command:
-        words = ["uv", "pip", *_WORDS[kind]["uv"].split(), "--python", interpreter.command]
-    else:
-        words = [interpreter.command or "python", "-m", "pip", *_WORDS[kind]["pip"].split()]
-    names = ["--", name] if name.startswith("-") else [name]
-    return shell.join(*map(environment.on_target, words), *options, *names)
+def _wanted(change: Install | Upgrade, environment: Environment) -> tuple[str, str, bool]:
+    """The name, the versions, and whether it is conda's."""
+    if isinstance(change, Upgrade):
+        package = change.package
+        newer = f">{package.version.partition('+')[0]}" if package.version else ""
+        return package.name, newer, package.kind == "conda"
+    name = requirement_name(change.requirement) or change.requirement
+    installed = environment.distribution(canonical_name(name))
+    is_conda = installed.kind == "conda" if installed else change.from_conda
+    return name, change.requirement[len(name) :].strip(), is_conda
+
+
+def _bounds(environment: Environment, name: str) -> list[Demand]:
+    """pip and uv look only at what they are asked for, and let other packages' requirements break."""
+    return [d for d in demands_on(environment, canonical_name(name)) if d.versions and d.by.kind == "wheel"]
+
+
+def _move(environment: Environment, name: str, versions: str, is_conda: bool) -> str:
+    """With no upgrade flag, which in uv moves the requirements too."""
+    key, project = canonical_name(name), project_of(environment)
+    installed = environment.distribution(key)
+    if is_conda:
+        spec = f"{name} {versions}".strip()
+        if project:
+            return project_command(environment, project, "add", [], [spec])
+        channel = channel_for(environment, installed)
+        return conda_command(environment, "install", ["--freeze-installed"], [spec], channel)
+    held = list(_held(environment, installed)) if installed else []
+    if project and project.manages(key):
+        options = {"uv": [f"--upgrade-package={pin}" for pin in held], "pixi": ["--pypi"], "poetry": []}
+        return project_command(environment, project, "add", options[project.tool], [name + versions])
+    clauses = ",".join([versions, *(bound.versions for bound in _bounds(environment, name))]).split(",")
+    wanted = name + ",".join(dict.fromkeys(filter(None, clauses)))
+    return wheel_command(environment, "install", [], [wanted, *held])
+
+
+def _held(environment: Environment, package: Distribution) -> Iterator[str]:
+    """Its requirements as installed, except a part that is released with it and serves it alone."""
+    for key, demand in {demand.key: demand for demand in demands_of(environment, package)}.items():
+        other = environment.distribution(key)
+        is_own_part = demand.is_exact and all(d.by is package for d in demands_on(environment, key))
+        if other and other.version and other is not package and not is_own_part:
+            yield f"{other.name}=={other.version}"
+
+
+def install_command(
+    environment: Environment, name: str, version: str | None, like: Distribution | None = None
+) -> str:
+    """One wheel, and nothing else. It takes the place of `like`."""
+    pin, project = f"{name}=={version}" if version else name, project_of(environment)
+    if project and project.manages(like.key if like else canonical_name(name)):
+        return project_command(environment, project, "add", ["--pypi"] * (project.tool == "pixi"), [pin])
+    return wheel_command(environment, "install", ["--no-deps"], [pin])
+
+
+def reinstall_command(environment: Environment, package: Distribution) -> str:
+    project = project_of(environment)
+    if project and project.tool == "pixi":
+        return project_command(environment, project, "reinstall", [], [package.name])
+    if package.kind == "conda":
+        spec = "=".join(filter(None, [package.name, package.version, package.build]))
+        options = ["--force-reinstall", "--no-deps"]
+        return conda_command(environment, "install", options, [spec], channel_for(environment, package))
+    return _from_its_source(environment, package, [])
+
+
+def _from_its_source(environment: Environment, package: Distribution, options: list[str]) -> str:
+    origin, options = origin_of(environment, package), ["--force-reinstall", "--no-deps", *options]
+    if origin and origin.is_editable:
+        return wheel_command(environment, "install", [*options, "-e", origin.place], [])
+    source = f" @ {origin.place}" if origin else f"=={package.version}" if package.version else ""
+    return wheel_command(environment, "install", options, [package.name + source])
+
+
+def remove_command(environment: Environment, package: Distribution) -> str:
+    project = project_of(environment)
+    if package.kind == "conda" and project is None:
+        # Otherwise conda also removes what depends on it, and what only it required.
+        return conda_command(environment, "remove", ["--force"], [package.name])
+    uninstall = wheel_command(environment, "uninstall", [], [package.name])
+    if project is None or not project.manages(package.key):
+        return uninstall
+    if project.tool == "pixi":
+        options = ["--pypi"] * (package.kind == "wheel")
+        return project_command(environment, project, "remove", options, [package.name])
+    # A sync would also remove whatever was installed by hand.
+    only_lock = "--no-sync" if project.tool == "uv" else "--lock"
+    return f"{project_command(environment, project, 'remove', [only_lock], [package.name])} && {uninstall}"
+
+
+def _rebuild(environment: Environment, change: Rebuild) -> str | None:
+    """None where the compiler that it takes is not there: the same one as before gives the same fault."""
+    settings = dict(change.settings)
+    if change.with_mpi:
+        if (compiler := _mpicc_for(environment, change.with_mpi)) is None:
+            return None
+        settings |= dict.fromkeys(["MPICC", "CC"], environment.on_target(compiler))
+    options = ["--no-cache-dir", f"--no-binary={change.package.name}"]
+    return shell.with_variables(_from_its_source(environment, change.package, options), settings)
+
+
+def _mpicc_for(environment: Environment, library: str) -> str | None:
+    """The wrapper in the library's own prefix. Debian keeps one for each MPI in /usr/bin."""
+    files, folder = environment.files, os.path.dirname(library)
+    prefixes = [os.path.dirname(folder), os.path.dirname(os.path.dirname(folder))]
+    family = "mpich" if "mpich" in os.path.basename(library) else "openmpi"
+    wrappers = (os.path.join(p, "bin", name) for p in prefixes for name in (f"mpicc.{family}", "mpicc"))
+    return next(filter(files.is_file, wrappers), None)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from libaudit.audit.commands import command_for
+from libaudit.audit.commands import command_for, obstacle_to
 from libaudit.audit.merge import Case
 from libaudit.audit.verify import Scenario, Verifier, scenario_after
 from libaudit.changes import Reorder
@@ -22,7 +22,9 @@ def remedies_for(case: Case, further: Sequence[Case], verifier: Verifier) -> Ite
         if proposal.summary in offered:
             continue
         scenario = scenario_after(proposal.changes, run, draft.imports)
-        if scenario is None:
+        if obstacle := obstacle_to(proposal.changes, run.environment):
+            yield Remedy(f"{proposal.summary} (but {obstacle})")
+        elif scenario is None:
             yield Remedy(proposal.summary, command_for(proposal.changes, run))
         elif draft.severity is Severity.NOTE or not verifier.cures(draft, scenario):
             continue

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from libaudit.audit.merge import Case, causes_in
-from libaudit.changes import Change, Remove, Reorder, VariableChange, as_setting
+from libaudit.changes import Change, Remove, Reorder, VariableChange, settings_of
 from libaudit.memo import remembered
 from libaudit.packages.distributions import Distribution
 from libaudit.packages.environment import Environment
@@ -30,8 +30,8 @@ def scenario_after(changes: Sequence[Change], run: Run, imports: tuple[Request, 
         elif isinstance(change, Remove):
             scenario = replace(scenario, removed=(*scenario.removed, change.package))
         elif isinstance(change, VariableChange):
-            setting = as_setting(change, run.process.machine.variables)
-            scenario = replace(scenario, variables=(*scenario.variables, (setting.name, setting.value)))
+            settings = ((s.name, s.value) for s in settings_of(change, run.process.machine.variables))
+            scenario = replace(scenario, variables=(*scenario.variables, *settings))
         else:
             return None
     return scenario if changes else None

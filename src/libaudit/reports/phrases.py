@@ -75,7 +75,7 @@ def outcome(finding: Finding) -> str | None:
 def remedy(remedy: Remedy) -> str:
     if remedy.confirmed is not None:
         return f"{remedy.summary} ({'worked' if remedy.confirmed else 'did not work'} in a real run)"
-    return f"{remedy.summary} (checked)" if remedy.checked else remedy.summary
+    return f"{remedy.summary} (simulated)" if remedy.checked else remedy.summary
 
 
 def command_of(remedy: Remedy) -> str | None:

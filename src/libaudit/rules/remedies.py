@@ -4,7 +4,8 @@ import os
 from collections.abc import Iterable, Sequence
 
 from libaudit.binaries.records import Binary
-from libaudit.changes import Preload, Reinstall, Remove, Reorder, SetVariable
+from libaudit.changes import Preload, Reinstall, Remove, Reorder, SetVariable, UnloadModule
+from libaudit.packages.consistency import replaced_by_pip
 from libaudit.packages.distributions import Distribution
 from libaudit.packages.losses import losses
 from libaudit.packages.overwrites import overwrites
@@ -31,7 +32,26 @@ def unset_loader_variables(run: Run) -> list[Proposal]:
     if run.environment.platform.system == "macos":
         names = ("DYLD_LIBRARY_PATH", "DYLD_FRAMEWORK_PATH", "DYLD_INSERT_LIBRARIES")
     variables = run.process.machine.variables
-    return [Proposal(f"unset {name}", [SetVariable(name, None)]) for name in names if variables.get(name)]
+    unset = [Proposal(f"unset {name}", [SetVariable(name, None)]) for name in names if variables.get(name)]
+    return [*_unload_modules(run), *unset]
+
+
+def _unload_modules(run: Run) -> list[Proposal]:
+    """Narrower than unsetting the variable, on which the other modules depend."""
+    variables = run.process.machine.variables
+    folders = variables.get("LD_LIBRARY_PATH", "").split(":")
+    modules = map(UnloadModule, filter(None, variables.get("LOADEDMODULES", "").split(":")))
+    return [Proposal(f"unload the module {m.name}", [m]) for m in modules if any(map(m.owns, folders))]
+
+
+def back_to_conda(run: Run, wheel: Distribution) -> list[Proposal]:
+    """For a wheel that has taken the place of a conda package."""
+    package = replaced_by_pip(run.environment).get(wheel)
+    return (
+        [Proposal(f"go back to conda's {package.name}", [Remove(wheel), Reinstall(package)])]
+        if package
+        else []
+    )
 
 
 def remove_either(run: Run, distributions: Iterable[Distribution]) -> list[Proposal]:

@@ -85,6 +85,7 @@ def _diagnose(failure: Failure) -> Draft | None:
         if loaded
         else Evidence("other ABI", run.environment.library(provider.path), "not loaded")
     )
+    flag = f"-D_GLIBCXX_USE_CXX11_ABI={setting}"
     return failure.draft(
         "cxx-abi-mismatch",
         f"{victim.name} was built with the {ours} std::string ABI, "
@@ -94,7 +95,10 @@ def _diagnose(failure: Failure) -> Draft | None:
         evidence=[*failure.evidence()[:1], other],
         proposals=[
             *failure.loader_remedies(),
-            Proposal(f"rebuild {victim.name} with -D_GLIBCXX_USE_CXX11_ABI={setting}", [Rebuild(victim)]),
+            Proposal(
+                f"rebuild {victim.name} with {flag}",
+                [Rebuild(victim, (("CPPFLAGS", flag), ("CXXFLAGS", flag)))],
+            ),
         ],
     )
 

@@ -4,13 +4,14 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from libaudit.changes import Install, Reinstall, Remove
+from libaudit.changes import Install
 from libaudit.loader.records import LoadedObject
 from libaudit.memo import remembered
 from libaudit.packages.consistency import replaced_by_pip, unmet
 from libaudit.packages.distributions import Distribution
 from libaudit.process.run import Certainty, Run
 from libaudit.results import Severity
+from libaudit.rules import remedies
 from libaudit.rules.drafts import Draft, Proposal, evidence_for, evidence_through, name_of
 from libaudit.rules.rule import Rule
 from libaudit.runtimes import c_apis
@@ -102,7 +103,7 @@ def _replaced(run: Run, loaded: LoadedObject, package: Distribution) -> Draft:
         evidence=[evidence_for(run, "loaded", loaded)],
         imports=run.imports_of([run.reached_by(loaded)]),
         modules=[wheel.name],
-        proposals=[Proposal(f"go back to conda's {package.name}", [Remove(wheel), Reinstall(package)])],
+        proposals=remedies.back_to_conda(run, wheel),
     )
 
 

@@ -45,9 +45,11 @@ def _draft(run: Run, overwrite: Overwrite) -> Draft:
 
 
 def _keep_and_drop(run: Run, overwrite: Overwrite) -> list[Distribution]:
-    """Removing one that others require would take them along, so that one stays."""
+    """One that others require stays, or else the one with more to lose."""
     required = run.environment.required_keys
-    return sorted(overwrite.owners, key=lambda o: (o.key not in required, o is not overwrite.winner))
+    return sorted(
+        overwrite.owners, key=lambda o: (o.key not in required, -len(o.files), o is not overwrite.winner)
+    )
 
 
 RULE = Rule(

@@ -83,7 +83,9 @@ def _one_mpi(run: Run, pair: list[MpiLibrary]) -> Iterator[Proposal]:
     for library, other in ways:
         package = library.packages(run)[0]
         if library.users:
-            yield Proposal(f"rebuild {package.name} with the mpicc of {other.kind}", [Rebuild(package)])
+            yield from remedies.back_to_conda(run, package)
+            rebuild = Rebuild(package, with_mpi=other.loaded.binary.path)
+            yield Proposal(f"rebuild {package.name} with the mpicc of {other.kind}", [rebuild])
 
 
 def _scenarios(survey: Survey) -> Iterator[Group]:

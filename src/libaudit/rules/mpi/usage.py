@@ -9,6 +9,7 @@ from libaudit.memo import remembered
 from libaudit.packages.distributions import Distribution
 from libaudit.process.run import Attempt, Run
 from libaudit.results import Evidence
+from libaudit.rules import remedies
 from libaudit.rules.drafts import Proposal, evidence_for, evidence_through
 from libaudit.rules.failures import Failure
 from libaudit.runtimes import mpi
@@ -104,9 +105,19 @@ def lack_in(failure: Failure) -> Lack | None:
     if not lacking or library is None or kind is None:
         return None
     evidence = [*failure.evidence()[:1], evidence_for(run, "loaded", library, str(kind))]
-    rebuild = Proposal(f"rebuild {failure.victim.name} with the mpicc of {kind}", [Rebuild(failure.victim)])
+    rebuild = Proposal(
+        f"rebuild {failure.victim.name} with the mpicc of {kind}",
+        [Rebuild(failure.victim, with_mpi=library.binary.path)],
+    )
     for_open_mpi = mpi.built_for_open_mpi(requester.binary)
-    return Lack(lacking, kind, library, for_open_mpi, evidence, [*failure.loader_remedies(), rebuild])
+    return Lack(
+        lacking,
+        kind,
+        library,
+        for_open_mpi,
+        evidence,
+        [*failure.loader_remedies(), *remedies.back_to_conda(run, failure.victim), rebuild],
+    )
 
 
 def used_in(run: Run) -> list[MpiLibrary]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from libaudit.changes import Change, Install, Remove
+from libaudit.changes import Replace
 from libaudit.claims import Prints
 from libaudit.loader.records import LoadedObject
 from libaudit.packages.alternatives import HEADLESS_BUILDS
@@ -34,8 +34,9 @@ def _check(run: Run) -> Iterator[Draft]:
             "so the other Qt aborts at its first window"
         ]
         if headless := HEADLESS_BUILDS.get(bundler.key):
-            changes: list[Change] = [Remove(bundler), Install(headless)]
-            proposals = [Proposal(f"replace {bundler.name} with its headless build", changes)]
+            proposals = [
+                Proposal(f"replace {bundler.name} with its headless build", [Replace(bundler, headless)])
+            ]
     yield Draft(
         "qt-duplicate",
         Severity.WARNING

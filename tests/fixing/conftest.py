@@ -1,0 +1,32 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.fixing.shelf import Builds, Shelf
+
+
+@pytest.fixture(scope="session")
+def builds(tmp_path_factory):
+    return Builds(tmp_path_factory.mktemp("builds"))
+
+
+@pytest.fixture
+def shelf(tmp_path, monkeypatch, builds):
+    """The only index that uv and pip can see."""
+    shelf = Shelf(tmp_path / "index", builds)
+    for name in ("UV_DEFAULT_INDEX", "PIP_INDEX_URL"):
+        monkeypatch.setenv(name, shelf.folder.as_uri())
+    for name in ("UV_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS", "PIP_FIND_LINKS"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("PIP_CONFIG_FILE", "/dev/null")
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
+    monkeypatch.chdir(tmp_path)
+    return shelf
+
+
+@pytest.fixture
+def sh():
+    return lambda command: subprocess.run(command, shell=True, capture_output=True, text=True, input="y\n")

@@ -1,0 +1,76 @@
+"""An index of small wheels in a folder."""
+
+import hashlib
+import os
+import subprocess
+
+from tests.support.building import compile_library
+from tests.support.packing import LINUX_TAG, pack_wheel
+from tests.support.tools import tool
+
+CORE = "from ._core import call\n"
+
+
+class Builds:
+    """An old and a new library of one soname, and a module for each. Compiled once for all tests."""
+
+    def __init__(self, folder):
+        self.library, self.module = {}, {}
+        for age, defines, calls in (("old", [], "answer"), ("new", ["NEWER", "VALUE=2"], "newer_answer")):
+            library = compile_library(folder / age / "libshared.so.1", "provider.c", defines=defines)
+            self.library[age] = library
+            self.module[age] = compile_library(
+                folder / age / "_core.abi3.so",
+                "extension.c",
+                "caller.c",
+                soname=None,
+                links=[library],
+                runpath="$ORIGIN:$ORIGIN/../base",
+                defines=["MODULE=_core", f"CALLS={calls}"],
+            )
+
+
+class Shelf:
+    def __init__(self, folder, builds):
+        self.folder, self.builds = folder, builds
+        folder.mkdir()
+
+    def add(self, name, version, needs=None, ships=None, requires=(), source=None, tag=LINUX_TAG, files=()):
+        """`needs` and `ships` are "old" or "new". A module finds the library beside it, or else in base."""
+        contents = {f"{name}/__init__.py": (CORE if needs else "") if source is None else source}
+        if needs:
+            contents[f"{name}/_core.abi3.so"] = self.builds.module[needs]
+        if ships:
+            contents[f"{name}/libshared.so.1"] = self.builds.library[ships]
+        folder = self.folder / name.replace("_", "-")
+        folder.mkdir(exist_ok=True)
+        wheel = pack_wheel(folder, name, contents | dict(files), version, tag, requires)
+        links = (
+            f'<a href="{path.name}#sha256={hashlib.sha256(path.read_bytes()).hexdigest()}">{path.name}</a>\n'
+            for path in sorted(folder.glob("*.whl"))
+        )
+        (folder / "index.html").write_text("".join(links))
+        return wheel
+
+    def install(self, venv, *pins):
+        for pin in pins:
+            command = [tool("uv"), "pip", "install", "-q", "--no-deps", "--link-mode=copy", *pin.split()]
+            subprocess.run([*command, "--python", venv.python], check=True)
+
+
+def installed(site):
+    return sorted(path.stem.replace("-", "==") for path in site.glob("*.dist-info"))
+
+
+def tree(folder):
+    """All that can be told of each file, apart from Python's caches."""
+    found = {}
+    for path in folder.rglob("*"):
+        if "__pycache__" not in path.parts:
+            status = path.lstat()
+            is_file = path.is_file() and not path.is_symlink()
+            link = os.readlink(path) if path.is_symlink() else None
+            found[str(path.relative_to(folder))] = (
+                (path.read_bytes(), status.st_mode, status.st_mtime_ns) if is_file else (link, status.st_mode)
+            )
+    return found
