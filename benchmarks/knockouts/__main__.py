@@ -79,8 +79,9 @@ def main() -> int:
     isolate()
     subjects = list(subjects_in(options.environment, options.root))
     chosen = set(map(canonicalize_name, options.only))
-    if not subjects or chosen - {subject.name for subject in subjects}:
-        sys.exit(f"{options.environment} in {options.root} lacks {' or '.join(chosen) or 'packages'}")
+    absent = chosen - {subject.name for subject in subjects}
+    if not subjects or absent:
+        sys.exit(f"{options.environment} in {options.root} lacks {' or '.join(sorted(absent)) or 'packages'}")
     misses = wrong_trials(options.misses) if options.misses else {}
     subjects = [
         s for s in subjects if s.name in (chosen or [s.name]) and (s.name in misses or not options.misses)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Concatenate, ParamSpec, Protocol, TypeVar, cast
+from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar, cast
 
 
 class KeepsAnswers(Protocol):
@@ -28,3 +28,15 @@ def remembered(
         return cast(Answer, subject.answers[question])
 
     return ask_once
+
+
+class kept(Generic[Answer]):
+    """`functools.cached_property` without the lock that it takes in Python 3.11, for the hottest paths."""
+
+    def __init__(self, compute: Callable[[Any], Answer]) -> None:
+        self._compute = compute
+
+    def __get__(self, holder: object, kind: object = None) -> Answer:
+        answer = self._compute(holder)
+        setattr(holder, self._compute.__name__, answer)
+        return answer

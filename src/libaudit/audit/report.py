@@ -117,5 +117,7 @@ def _limits(audit: Audit) -> Iterator[str]:
             f"the system libraries of a {environment.platform} machine cannot be seen from here, "
             "so they are assumed"
         )
+    if skimmed := sorted({name for run in audit.runs for name in run.skimmed}):
+        yield f"large packages are followed only where they import or load: {listed(skimmed)}"
     if guessed := [os.path.basename(path) for run in audit.runs for path in run.guessed]:
         yield f"assumed to be opened by Python code that could not be followed: {listed(guessed)}"

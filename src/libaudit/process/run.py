@@ -140,6 +140,8 @@ class Run:
     supplied: list[Attempt] = field(default_factory=list)
     """The loads that were taken for granted, because another would fail without them."""
     gaps: list[Gap] = field(default_factory=list)
+    skimmed: set[str] = field(default_factory=set)
+    """The packages that are too large to follow in full."""
     stands_for_all: bool = False
     """It stands for the whole environment, so what is wrong with any installed package concerns it."""
     launched_by: str | None = None
@@ -163,6 +165,7 @@ class Run:
             unread_openers=dict(self.unread_openers),
             supplied=list(self.supplied),
             gaps=list(self.gaps),
+            skimmed=set(self.skimmed),
             host_state=self.host_state.fork() if self.host_state else None,
             answers={},
             _added_by=dict(self._added_by),
@@ -187,6 +190,9 @@ class Run:
     @property
     def objects(self) -> Sequence[LoadedObject]:
         return self.process.objects
+
+    def has_loaded(self, binary: Binary) -> bool:
+        return any(loaded.binary is binary for loaded in self.objects)
 
     def added_by(self, loaded: LoadedObject) -> Attempt:
         return self._added_by.get(loaded) or self.attempts[0]

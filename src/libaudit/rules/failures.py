@@ -260,16 +260,11 @@ def failures_of(run: Run) -> list[Failure]:
 def _failures(run: Run) -> Iterator[Failure]:
     for attempt in run.attempts:
         root = attempt.outcome.root
-        if attempt.outcome.problems and not attempt.fatal and root and _loads_later(run, root.binary):
-            continue
+        if attempt.outcome.problems and not attempt.fatal and root and run.has_loaded(root.binary):
+            continue  # packages try a library, open what it lacked, and try again
         for problem in attempt.outcome.problems:
             if not _is_expected(failure := Failure(run, attempt, problem)):
                 yield failure
-
-
-def _loads_later(run: Run, binary: Binary) -> bool:
-    """Packages try a library, open what it lacked, and try again."""
-    return any(loaded.binary is binary for loaded in run.objects)
 
 
 def _is_expected(failure: Failure) -> bool:

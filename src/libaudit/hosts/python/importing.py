@@ -1,16 +1,16 @@
 """One request's imports: finds modules, and evaluates them or replays their recordings."""
 
 import ast
+import math
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from libaudit.binaries.records import Binary
 from libaudit.hosts.python import effects, known, native_imports
 from libaudit.hosts.python.evaluator import steps
 from libaudit.hosts.python.evaluator.assembly import WholeEvaluator
 from libaudit.hosts.python.evaluator.models.importing import spec_of
-from libaudit.hosts.python.evaluator.models.registry import MEMBERS
 from libaudit.hosts.python.evaluator.source import source_of
 from libaudit.hosts.python.evaluator.toplevel import run_module
 from libaudit.hosts.python.evaluator.values import (
@@ -27,14 +27,13 @@ from libaudit.hosts.python.evaluator.values import (
 from libaudit.hosts.python.load_hooks import LOAD_HOOKS
 from libaudit.hosts.python.loading import Context
 from libaudit.hosts.python.memory import Recording, Taken, state_of
-from libaudit.hosts.python.modules import Module, finder_of
-from libaudit.hosts.python.standard_library import STANDARD_MODULES, is_built_in
+from libaudit.hosts.python.modules import Module, extension_at, finder_of
+from libaudit.hosts.python.standard_library import is_built_in
 from libaudit.loader.records import LoadedObject, Mode
 from libaudit.process.run import Attempt, Caught, Request, Run
 from libaudit.results import GapKind
 
-_MODELLED = STANDARD_MODULES & {name.partition(".")[0] for name in MEMBERS} - {"imp", "distutils"}
-"""Known even where the standard library is only partly there."""
+_NO_FILE = Module("", "", "namespace", None)
 _DEEPEST = 120
 """A longer chain of imports goes on after it has unwound, so that our own stack holds."""
 _READS = (steps.GetVariable, steps.GetModule, steps.GetState)
@@ -55,7 +54,10 @@ class _Level:
     sure: bool
     caught: Caught
     guards_before: int
+    importers: tuple[Module, ...]
     recording: Recording | None = None
+    imported: set[str] = field(default_factory=set)
+    """What it has surely imported outside any `try`, to which a further import adds nothing."""
 
 
 class Importing:
@@ -82,6 +84,9 @@ class Importing:
 
     def ask(self, step: steps.Step, sure: bool) -> Value:
         level = self._stack[-1] if self._stack else None
+        name = step.name if type(step) is steps.Import else None
+        if level and name in level.imported and (module := self._state.modules.get(name or "")) is not None:
+            return module
         caught = self._caught_in(level) if level and isinstance(step, _LOADS) else Caught.NOTHING
         taken = level.recording.steps if level and level.recording else []
         try:
@@ -91,6 +96,8 @@ class Importing:
             raise
         if result is not None or not isinstance(step, steps.Lookup):  # bindings look up thousands
             taken.append(Taken(step, sure, caught, _gist(result)))
+        if level and name and sure and not caught:
+            level.imported.add(name)
         return result
 
     def failures_around(self, *namespaces: Namespace) -> list[Attempt]:
@@ -103,12 +110,22 @@ class Importing:
         self._state.plain_errors.add(place)
 
     def has_loaded(self, binary: Binary) -> bool:
-        return any(loaded.binary is binary for loaded in self.run.objects)
+        return self.run.has_loaded(binary)
+
+    def has_broken_extension(self, package: Module) -> bool:
+        run = self.run
+        files = run.environment.files_by_owner.get(run.environment.owner(package.path), ())
+        modules = (extension_at(run.environment, file) for file in files)
+        return any(
+            module.kind == "extension" and run.process.fork().open(module.path).problems
+            for module in modules
+            if module and module.lineage[0] is package and module not in run.imported
+        )
 
     def _caught_in(self, level: _Level) -> Caught:
-        guards, caught = self._ev.guards[level.guards_before :], Caught.NOTHING
-        for kind, error in _ERRORS.items() if guards else ():
-            handler = next(filter(None, (guard.catches(error) for guard in reversed(guards))), False)
+        caught = Caught.NOTHING
+        for kind, error in _ERRORS.items() if len(self._ev.guards) > level.guards_before else ():
+            handler = self._ev.handler_of(error, level.guards_before)
             if handler is True or (handler and not any(isinstance(node, ast.Raise) for node in handler.body)):
                 caught |= kind
         return caught
@@ -118,7 +135,7 @@ class Importing:
         return Context(
             self.run,
             self.request,
-            (*(level.module for level in self._stack), *last),
+            (*top.importers, *last) if top else last,
             sure and (top is None or top.sure),
             caught=caught | top.caught if top else caught,
         )
@@ -135,7 +152,12 @@ class Importing:
         state = self._state
         if name in state.modules:
             module = state.files.get(name)
-            if module and sure and self.run.imported.get(module) is False and self._context(sure).sure:
+            if (
+                module
+                and sure
+                and self.run.imported.get(module) is False
+                and (not self._stack or self._stack[-1].sure)
+            ):
                 self._make_sure(module, caught)
             return UNSET if state.modules[name] is None else state.modules[name]
         module = self._find(name)
@@ -161,9 +183,9 @@ class Importing:
             if parent is None:
                 return UNKNOWN
             folders = [*parent.folders, UNKNOWN]
-        places = [place.item if isinstance(place, Maybe) else place for place in folders]
+        places = [place.item if type(place) is Maybe else place for place in folders]
         found = self._finder.search(parent, last, tuple(place for place in places if isinstance(place, str)))
-        if found is None and not package and (is_built_in(self.run.environment, name) or name in _MODELLED):
+        if found is None and not package and is_built_in(self.run.environment, name):
             return state.modules.setdefault(name, Ref(name))
         return (
             found
@@ -189,9 +211,13 @@ class Importing:
         self._stack.pop()
 
     def _push(self, module: Module, sure: bool, caught: Caught) -> _Level:
-        context = self._context(sure, caught)
-        self._stack.append(_Level(module, context.sure, context.caught, len(self._ev.guards)))
-        return self._stack[-1]
+        importers: tuple[Module, ...] = (module,)
+        if top := self._stack[-1] if self._stack else None:
+            sure, importers = sure and top.sure, (*top.importers, module)
+            caught = caught | top.caught if caught else top.caught
+        level = _Level(module, sure, caught, len(self._ev.guards), importers)
+        self._stack.append(level)
+        return level
 
     def execute(
         self, module: Module, sure: bool, caught: Caught = Caught.NOTHING, name: str | None = None
@@ -235,8 +261,8 @@ class Importing:
             recording.reads_state = bool(namespace.source and namespace.source.opens_libraries)
         if name:
             state.modules[name], state.files[name] = recording.value, module
-        entry = known.table().modules.get(module.name, known.KnownModule())
-        self.take_known(self._context(True), entry.before, os.path.dirname(module.path), None)
+        if entry := known.table().modules.get(module.name):
+            self.take_known(self._context(True), entry.before, os.path.dirname(module.path), None)
         loaded = None
         if is_replay:
             self._replay(recording)
@@ -252,7 +278,8 @@ class Importing:
             )
             self._take(steps.NoteGap(GapKind.SOURCE, module.path, why), True, Caught.NOTHING)
         world.recordings[module] = recording
-        self.take_known(self._context(True), entry.after, os.path.dirname(module.path), loaded)
+        if entry:
+            self.take_known(self._context(True), entry.after, os.path.dirname(module.path), loaded)
         value = state.modules.get(name, recording.value) if name else recording.value
         package, _, last = (name or "").rpartition(".")
         parent = state.modules.get(package)
@@ -289,10 +316,21 @@ class Importing:
             raise
         finally:
             level.recording = None
+        package, memory = level.module.name.partition(".")[0], self._ev.memory
+        if memory.spent[package] > memory.allowed.get(package, math.inf) and not namespace.is_standard:
+            self.run.skimmed.add(package)
         recording.reads_state |= any(isinstance(taken.step, steps.SetState) for taken in recording.steps)
 
     def _replay(self, recording: Recording) -> None:
+        modules, files, imported = self._state.modules, self._state.files, self.run.imported
         for step, sure, caught, expected in recording.steps:
+            if (
+                type(step) is steps.Import
+                and expected is True
+                and modules.get(step.name) is not None
+                and imported.get(files.get(step.name, _NO_FILE), True)
+            ):
+                continue
             if isinstance(step, _READS) and (not recording.reads_state or isinstance(step, steps.GetModule)):
                 continue
             try:
@@ -320,6 +358,8 @@ class Importing:
         backend = self._finder.find("_cffi_backend")
         if backend and backend.kind == "foreign" and native_imports.is_made_by_cffi(loaded.binary):
             self.import_name(backend.name)  # the file is searched only where this would fail
+        if "numpy" not in self._state.modules and native_imports.starts_numpy(loaded.binary):
+            self._import_within("numpy", True)
         for name in native_imports.imports_in_source(environment, module):
             self._import_within(name, name.partition(".")[0] == module.lineage[0].name)
         for name in native_imports.imports_in_text(environment, module) if self._guesses else ():
@@ -365,6 +405,8 @@ class Importing:
 
 def _gist(answer: Value) -> object:
     """A failure's words, and otherwise little more than that there is an answer."""
+    if type(answer) is Namespace or type(answer) is Ref:
+        return True
     if isinstance(answer, Raised):
         return answer.cause.failure if answer.cause else "suspected" if answer.suspects else False
     if isinstance(answer, Attempt):

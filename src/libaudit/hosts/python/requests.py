@@ -1,7 +1,6 @@
 """Which imports stand for a distribution, and what the names after `--import` mean."""
 
 import os
-import re
 from collections.abc import Iterator, Sequence
 
 from libaudit.errors import UsageError
@@ -16,7 +15,7 @@ from libaudit.packages.layout import is_library_name
 from libaudit.process.run import Request
 from libaudit.wording import canonical_name, did_you_mean
 
-_OPENS = re.compile(rb"ctypes|cffi|dlopen")
+_OPENING_WORDS = (b"ctypes", b"cffi", b"dlopen")
 _NOT_FOR_USERS = frozenset(
     {
         "test",
@@ -37,11 +36,33 @@ _NOT_FOR_USERS = frozenset(
 @remembered
 def top_level_modules(environment: Environment, distribution: Distribution) -> list[Module]:
     """What a user of the distribution would import. Extensions that lie beside a package are left out."""
+    own = _importable(environment, distribution)
+    namesakes = [module for module in own if canonical_name(module.name) == distribution.key]
+    sources = [module for module in own if module.kind in ("source", "compiled")]
+    public = [module for module in sources if not module.name.startswith("_") and module.parent is None]
+    return list(dict.fromkeys([*(namesakes or filter(_is_public_package, own)), *public])) or sources or own
+
+
+def side_packages(environment: Environment, distribution: Distribution) -> list[Module]:
+    """The public packages that it ships beside the one of its own name."""
+    main = top_level_modules(environment, distribution)
+    return [m for m in _importable(environment, distribution) if _is_public_package(m) and m not in main]
+
+
+def _is_public_package(module: Module) -> bool:
+    return bool(module.folders) and not module.name.startswith("_")
+
+
+@remembered
+def _importable(environment: Environment, distribution: Distribution) -> list[Module]:
     places = [
         (*file.package, os.path.basename(file.path))
         for file in environment.files_by_owner.get(distribution, ())
     ]
     for path in distribution.files:
+        folder, _, file_name = path.partition("/")
+        if file_name.endswith(".py") and "/" not in file_name and canonical_name(folder) == distribution.key:
+            places.append((folder, file_name))  # its package may have no __init__.py
         if "/" in path and not path.endswith("/__init__.py") and "site-packages/" not in path:
             continue
         _, _, relative = path.rpartition("site-packages/")
@@ -51,12 +72,7 @@ def top_level_modules(environment: Environment, distribution: Distribution) -> l
         filter(None, (_first_real_module(environment, place) for place in dict.fromkeys(places)))
     )
     own = [m for m in found if environment.owner(m.path) is distribution and m.name not in _NOT_FOR_USERS]
-    own.sort(key=lambda module: module.name)
-    namesakes = [module for module in own if canonical_name(module.name) == distribution.key]
-    packages = [module for module in own if module.folders and not module.name.startswith("_")]
-    sources = [module for module in own if module.kind in ("source", "compiled")]
-    public = [module for module in sources if not module.name.startswith("_") and module.parent is None]
-    return list(dict.fromkeys([*(namesakes or packages), *public])) or sources or own
+    return sorted(own, key=lambda module: module.name)
 
 
 def _first_real_module(environment: Environment, parts: Sequence[str]) -> Module | None:
@@ -126,6 +142,7 @@ def opens_libraries(environment: Environment, distribution: Distribution) -> boo
     names = (name for name in distribution.files if name.endswith(".py") and "test" not in name)
     paths = [os.path.join(distribution.base, name) for name in names]
     paths += [module.path for module in top_level_modules(environment, distribution)]
-    return any(
-        path.endswith(".pyc") or _OPENS.search(environment.files.read_bytes(path) or b"") for path in paths
+    sources = (environment.files.read_bytes(path) or b"" for path in paths)
+    return any(path.endswith(".pyc") for path in paths) or any(
+        word in source for source in sources for word in _OPENING_WORDS
     )

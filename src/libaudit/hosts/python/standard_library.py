@@ -2,6 +2,7 @@
 
 import sys
 
+from libaudit.hosts.python.evaluator.models.registry import MEMBERS
 from libaudit.packages.environment import Environment
 
 STANDARD_MODULES = sys.stdlib_module_names
@@ -19,4 +20,5 @@ def is_built_in(environment: Environment, name: str) -> bool:
         return (environment.platform.system == "windows") == (name in _WINDOWS_ONLY)
     if not environment.interpreter.standard_library:
         return name in STANDARD_MODULES
-    return name in _BUILT_IN or (name.startswith("_") and name in STANDARD_MODULES)
+    is_modelled = name in MEMBERS and name not in ("imp", "distutils")  # these two have left
+    return name in _BUILT_IN or ((is_modelled or name.startswith("_")) and name in STANDARD_MODULES)

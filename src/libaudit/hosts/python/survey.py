@@ -5,14 +5,16 @@ from typing import TYPE_CHECKING
 
 from libaudit.binaries.records import Binary
 from libaudit.hosts.python import known
+from libaudit.hosts.python.doubts import note_doubts
 from libaudit.hosts.python.modules import Module, extension_at
 from libaudit.hosts.python.needs import Needs
-from libaudit.hosts.python.requests import opens_libraries, top_level_modules
+from libaudit.hosts.python.requests import opens_libraries, side_packages, top_level_modules
 from libaudit.packages.distributions import Distribution
 from libaudit.packages.layout import NativeFile
 from libaudit.process.contenders import Profile
 from libaudit.process.host import Progress
 from libaudit.process.run import Certainty, Request, Run
+from libaudit.runtimes import numpy_abi
 
 if TYPE_CHECKING:
     from libaudit.hosts.python.host import PythonHost
@@ -34,12 +36,21 @@ def survey(host: "PythonHost", progress: Progress) -> list[Profile]:
             users = [d for d in waiting if is_standard or distribution.key in d.required_names(extras=False)]
             waiting = [d for d in waiting if d not in users]
             due += users
+    note_doubts(profiles)
     return profiles
 
 
 def _has_broken_module(run: Run) -> bool:
     attempts = (a for a in run.attempts if a.fatal and a.request.certainty >= Certainty.PRIVATE)
-    return any(attempt.importers for attempt in attempts)
+    return any(attempt.importers for attempt in attempts) or _has_module_for_old_numpy(run)
+
+
+def _has_module_for_old_numpy(run: Run) -> bool:
+    numpy = numpy_abi.installed_release(run.environment)
+    if numpy is None or numpy[1] < (2,):
+        return False
+    builds = (numpy_abi.build_of(a.outcome.root.binary) for a in run.attempts if a.outcome.root)
+    return any(build and not build.runs_on_numpy_2 for build in builds)
 
 
 def _runs_of(host: "PythonHost", distribution: Distribution) -> Iterator[Run]:
@@ -69,6 +80,10 @@ def _runs_of(host: "PythonHost", distribution: Distribution) -> Iterator[Run]:
     host.make_first_calls(run)
     _try_plugins(host, run, [file for file, module in modules.items() if module is None])
     yield run
+    for package in side_packages(environment, distribution):
+        run = host.start()
+        host.perform(run, Request(package.name, Certainty.REQUIRED))
+        yield run
 
 
 def _import_top_level(host: "PythonHost", distribution: Distribution) -> Run:

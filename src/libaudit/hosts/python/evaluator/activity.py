@@ -4,6 +4,7 @@ Code acts if it holds one of a few words, or names something that acts. All else
 """
 
 import re
+from dataclasses import dataclass, field
 
 from libaudit.hosts.python.evaluator.models.registry import ACTING
 from libaudit.hosts.python.evaluator.source import Statement, names_in
@@ -30,12 +31,21 @@ _ACTS = re.compile(
     r"|environ(?:\.(?:setd|upd|pop)|\[[^\n]*\] *\+?=[^=])|sys\.(?:path|meta_path|modules\[[^\n]*\] *=[^=])"
 )
 _SETS_ATTRIBUTE = re.compile(r"(\w+)(?:\.\w+)*(?:\.[^\W_]\w*|\._[^\W_]\w*|\[.*\]) *=[^=]|setattr\((\w+)")
-_FIRST_INDENT = re.compile(r"\n([ \t]+)\S")
 _ACTING_WORDS = ("import", "global ", "exec", "dlopen", "DLL", "ibrary", "putenv", "environ", "sys.")
 _CALLED = re.compile(r"(?<![\w.])([^\W\d][\w.]*+)\(")
 _LARGEST_BINDING = 40_000
 """In a longer source that opens a library, most definitions have nothing to do with it."""
 _MAX_HOPS = 20
+_TEXT_PER_STEP = 100
+_OPENS = re.compile(r"dlopen|DLL|[lL]oad_?[lL]ibrary")
+
+
+@dataclass
+class _Search:
+    """Tarjan's, so that definitions that name each other are looked at once."""
+
+    open: dict[Statement, int] = field(default_factory=dict)
+    lowest: int = 0
 
 
 def follows_everything(ev: Evaluator, namespace: Namespace) -> bool:
@@ -81,8 +91,7 @@ def _run_at_definition(statement: Statement) -> str:
     text = statement.text
     code = text[: statement.header_end]
     if statement.is_class:
-        if indent := _FIRST_INDENT.search(text, statement.header_end):
-            level = indent[1]
+        if level := statement.indent:
             blocks = re.findall(rf"\n{level}(?!def |async |class |[#@)\s\0])(.*(?:\n{level}[ \t].*)*)", text)
             code += "\n".join(block for block in blocks if "(" in block or "import " in block)
     elif statement.source.opens_libraries:
@@ -92,7 +101,7 @@ def _run_at_definition(statement: Statement) -> str:
     return code and Statement(statement.source, 0, code).code
 
 
-def value_acts(ev: Evaluator, value: Value, seen: set[object] | None = None) -> bool:
+def value_acts(ev: Evaluator, value: Value, seen: "_Search | None" = None) -> bool:
     """Whether using it can lead to an effect."""
     if isinstance(value, Ref):
         return value.name in ACTING
@@ -120,6 +129,8 @@ def value_acts(ev: Evaluator, value: Value, seen: set[object] | None = None) -> 
         return any(value_acts(ev, part, seen) for part in (value.callee, *value.arguments))
     if isinstance(value, Descriptor):
         return value_acts(ev, value.function, seen)
+    if isinstance(value, Member):
+        return _name_acts(ev, value.holder, value.name, seen)
     if isinstance(value, Either):
         return any(value_acts(ev, option, seen) for option in value.options)
     if isinstance(value, list | tuple | dict):
@@ -130,7 +141,7 @@ def value_acts(ev: Evaluator, value: Value, seen: set[object] | None = None) -> 
     return isinstance(value, Library | Lazy)
 
 
-def _name_acts(ev: Evaluator, namespace: Namespace, dotted: str, seen: set[object] | None) -> bool:
+def _name_acts(ev: Evaluator, namespace: Namespace, dotted: str, seen: "_Search | None") -> bool:
     """Looks the name up without running anything."""
     name, _, rest = dotted.partition(".")
     for hop in range(_MAX_HOPS):
@@ -145,13 +156,14 @@ def _name_acts(ev: Evaluator, namespace: Namespace, dotted: str, seen: set[objec
         elif isinstance(value, Namespace) and rest:
             namespace, (name, _, rest) = value, rest.partition(".")
         elif isinstance(value, Ref):
-            return f"{value.name}.{rest}".rstrip(".") in ACTING
+            return f"{value.name}.{rest}".rstrip(".") in ACTING and not (seen and ev.is_brief)
         elif value is not UNSET or name in namespace.writers:
             return value_acts(ev, value, seen)
         elif holder := _starred_holder(namespace, name, set()):
             namespace = holder
         else:
-            return hop > 0 and ("__getattr__" in namespace.values or "__getattr__" in namespace.writers)
+            has_hook = "__getattr__" in namespace.values or "__getattr__" in namespace.writers
+            return hop > 0 and has_hook and not (seen and ev.is_brief)
     return False
 
 
@@ -166,28 +178,50 @@ def _starred_holder(namespace: Namespace, name: str, seen: set[Namespace]) -> Na
     return None
 
 
+def _function_acts(ev: Evaluator, namespace: Namespace, statement: Statement, seen: "_Search | None") -> bool:
+    """The brief test: a function that plainly acts, or whose calls lead to one that opens a library."""
+    if statement.is_class or namespace.is_standard:
+        return False
+    if seen is None and acts_plainly(statement.text) and acts_plainly(statement.code):
+        return True
+    known = ev.memory.may_open
+    if statement not in known:
+        known[statement] = False
+        known[statement] = (statement.source.opens_libraries and bool(_OPENS.search(statement.code))) or any(
+            _name_acts(ev, namespace, name, _Search())
+            for name in sorted(set(_CALLED.findall(statement.text)))
+        )
+    return known[statement]
+
+
 def _definition_acts(
-    ev: Evaluator, namespace: Namespace, statement: Statement, seen: set[object] | None
+    ev: Evaluator, namespace: Namespace, statement: Statement, seen: "_Search | None"
 ) -> bool:
     if ev.is_brief:
-        return not statement.is_class and acts_plainly(statement.text) and acts_plainly(statement.code)
+        return _function_acts(ev, namespace, statement, seen)
     known = ev.memory.may_act
     if statement in known:
         return known[statement]
-    is_outermost, seen = seen is None, set() if seen is None else seen
-    if statement in seen:
+    search = seen or _Search()
+    if statement in search.open:
+        search.lowest = min(search.lowest, search.open[statement])
         return False
-    seen.add(statement)
-    text = statement.text
-    acts = bool(_ACTS.search(text) and _ACTS.search(statement.code)) or (
+    position = search.open[statement] = len(search.open)
+    ev.memory.spent[namespace.module.name.partition(".")[0]] += len(statement.text) // _TEXT_PER_STEP
+    outer_lowest, search.lowest = search.lowest, position
+    acts = (acts_plainly(statement.text) and acts_plainly(statement.code)) or (
         statement.source.opens_libraries
         and len(statement.source.text) < _LARGEST_BINDING
         and not namespace.is_standard
     )
-    if acts or any(_name_acts(ev, namespace, name, seen) for name in sorted(statement.mentions)):
-        known[statement] = True
+    if acts or any(_name_acts(ev, namespace, name, search) for name in sorted(statement.mentions)):
+        known.update(dict.fromkeys(search.open, True))  # each of them leads here
         return True
-    # A name that is not bound yet may still come to act.
-    if is_outermost and namespace not in ev.importing:
-        known.update(dict.fromkeys((s for s in seen if isinstance(s, Statement)), False))
+    if search.lowest == position:
+        while len(search.open) > position:
+            quiet, _ = search.open.popitem()
+            # A name that its module has yet to bind may still come to act.
+            if not any(quiet.source is importing.source for importing in ev.importing[-1:]):
+                known[quiet] = False
+    search.lowest = min(search.lowest, outer_lowest)
     return False

@@ -7,6 +7,7 @@ from functools import partial
 
 from libaudit.hosts.python.evaluator.activity import MAX_QUIET_CALLS, follows_everything, value_acts
 from libaudit.hosts.python.evaluator.attributes import bind, inherited
+from libaudit.hosts.python.evaluator.bodies import body_of
 from libaudit.hosts.python.evaluator.branching import one_of
 from libaudit.hosts.python.evaluator.models.registry import MODELS, call_model
 from libaudit.hosts.python.evaluator.state import Evaluator, OutOfSteps, ancestors_of, real_class
@@ -121,11 +122,15 @@ def _call_function(ev: Evaluator, function: Function, arguments: Sequence[Value]
         if acts and ev.suspects():
             ev.gap(GapKind.SOURCE, "calls go too deep to follow")
         return UNKNOWN
-    if _is_generator(function.node):
-        return Lazy(lambda give: _run_body(ev, function, arguments, keywords, give))
     quiet_calls, effects, budget = ev.memory.quiet_calls, ev.process.effects, ev.steps_left
     if quiet_calls[function.node] > (2 if ev.is_brief else math.inf if acts else 8 * MAX_QUIET_CALLS):
         return UNKNOWN
+    if isinstance(function.node, ast.FunctionDef) and body_of(function.node) is None:
+        if acts:
+            ev.gap(GapKind.SOURCE, f"{function.node.name} does not parse")
+        return UNKNOWN
+    if _is_generator(function.node):
+        return Lazy(lambda give: _run_body(ev, function, arguments, keywords, give))
     held_back = 0 if acts else max(budget - _STEPS_FOR_A_VALUE // (10 if ev.is_brief else 1), 0)
     ev.steps_left -= held_back
     try:

@@ -12,6 +12,7 @@ from libaudit.hosts.python.evaluator.calls import call_for_effect, make_function
 from libaudit.hosts.python.evaluator.iteration import for_each, items_of
 from libaudit.hosts.python.evaluator.operators import combine, compare, get_item, is_key, text_of, truth
 from libaudit.hosts.python.evaluator.state import Evaluator, Flow, OutOfSteps
+from libaudit.hosts.python.evaluator.steps import OpenUnknown
 from libaudit.hosts.python.evaluator.values import (
     MORE,
     UNKNOWN,
@@ -29,6 +30,7 @@ from libaudit.hosts.python.evaluator.values import (
     is_plain,
     is_whole,
 )
+from libaudit.results import GapKind
 
 # What is called on an object that was not followed, and can only mean one thing.
 _OPENING_METHODS = {"dlopen": "cffi.compiled_dlopen", "LoadLibrary": "ctypes.CDLL", "CDLL": "ctypes.CDLL"}
@@ -67,11 +69,19 @@ def call(ev: Evaluator, node: ast.Call, frame: Frame, for_effect: bool = False) 
         given = value(ev, item.value, frame)
         keywords |= {item.arg: given} if item.arg else given if isinstance(given, dict) else {MORE: UNKNOWN}
     ev.frame, ev.line = frame, node.lineno
+    if callee is UNKNOWN and arguments and _is_named_like_an_opener(node.func):
+        ev.ask(OpenUnknown())
+        ev.gap(GapKind.NAME, "it may open a library, through a function that could not be followed")
     return (
         call_for_effect(ev, callee, arguments, keywords)
         if for_effect
         else ev.call(callee, arguments, keywords)
     )
+
+
+def _is_named_like_an_opener(callee: ast.expr) -> bool:
+    name = callee.id if isinstance(callee, ast.Name) else getattr(callee, "attr", "")
+    return name.endswith(("DLL", "dlopen", "LoadLibrary"))
 
 
 def _boolean(ev: Evaluator, node: ast.BoolOp, frame: Frame) -> Value:

@@ -4,7 +4,7 @@ import builtins
 
 from libaudit.hosts.python.evaluator.state import Evaluator
 from libaudit.hosts.python.evaluator.toplevel import may_have_more, read_global, resolved, write_global
-from libaudit.hosts.python.evaluator.values import UNKNOWN, UNSET, Frame, Member, Ref, Value
+from libaudit.hosts.python.evaluator.values import UNKNOWN, UNSET, Either, Frame, Member, Ref, Value
 
 _BUILTINS = {
     name: Ref(f"builtins.{name}") for name in (*vars(builtins), "exit", "quit") if name != "WindowsError"
@@ -17,7 +17,7 @@ def read(ev: Evaluator, name: str, frame: Frame) -> Value:
     while scope and scope.variables is not None:
         if name in scope.variables and (scope is frame or scope.making is None):
             value = scope.variables[name]
-            return resolved(ev, value) if isinstance(value, Member) else value
+            return resolved(ev, value) if isinstance(value, Member | Either) else value
         scope = scope.outer
     if (value := read_global(ev, frame.namespace, name)) is not UNSET:
         return value

@@ -5,11 +5,12 @@ import importlib.util
 import math
 import re
 import warnings
-from functools import cached_property
+from functools import lru_cache
 from typing import NamedTuple
 
+from libaudit.hosts.python.evaluator.bodies import parse_outline
 from libaudit.hosts.python.evaluator.newer_syntax import in_older_syntax
-from libaudit.memo import remembered
+from libaudit.memo import kept, remembered
 from libaudit.packages.environment import Environment
 
 # A line at the margin starts a statement, unless it goes on with a block or with the line before.
@@ -38,8 +39,15 @@ OPENING_WORDS = (
     "PyDLL",
     "dll_directory",
 )
+_PARTS_OF_OPENING_WORDS = ("DLL", "dll", "dlopen", "ibrary")
 _MAKES_NAMES = ("globals()", "locals()", "vars()", "__dict__", "exec(", "sys.modules", "setattr(")
+_NEVER = ("if TYPE_CHECKING:", "if typing.TYPE_CHECKING:", "if t.TYPE_CHECKING:")
+_ELSE = re.compile(r"\nel(?:se|if)\b")
 _MAX_JOINED = 2000
+_LONGEST_PARSED_WHOLE = 600
+_FIRST_INDENT = re.compile(r"\n([ \t]+)[^\s#]")
+_ONE_TARGET = re.compile(r"(\w+)(?:: [\w\[\]., |]+)? = ")
+_BLOCKS = ("if ", "try", "for ", "with ", "while ", "match ")
 
 
 class ImportStatement(NamedTuple):
@@ -51,60 +59,87 @@ class ImportStatement(NamedTuple):
 
 
 class Statement:
+    plain_import: ImportStatement | None = None
+    defines: str | None = None
+    is_class = False
+    header_end = 0
+    is_dead = False
+    """Only a type checker enters it."""
+
     def __init__(self, source: "Source", index: int, text: str) -> None:
         self.source = source
         self.index = index
         self.text = text
         """With a mark in place of each long string."""
-        self.plain_import = _plain_import(text) if text.startswith(("from ", "import ")) else None
-        found = _DEFINITION.search(text) if text.startswith(("def ", "class ", "@", "async ")) else None
-        self.defines = found[2] if found else None
-        self.is_class = found is not None and found[1] == "class"
-        self.header_end = found.start() if found else 0
+        if text.startswith(("from ", "import ")):
+            self.plain_import = _plain_import(text)
+        elif text.startswith(("def ", "class ", "@", "async ")) and (found := _DEFINITION.search(text)):
+            self.defines, self.is_class, self.header_end = found[2], found[1] == "class", found.start()
+        elif text.startswith(_NEVER):
+            self.is_dead = not _ELSE.search(text)
 
-    @cached_property
+    @kept
     def code(self) -> str:
         """Without comments and plain strings."""
         return _NOT_CODE.sub("", self.text)
 
-    @cached_property
+    @kept
     def mentions(self) -> frozenset[str]:
         return names_in(self.code)
 
-    @cached_property
+    @kept
     def binds(self) -> frozenset[str]:
         """The names that it may give a value, and perhaps more."""
         if self.defines:
             return frozenset([self.defines])
-        code = self.code
-        is_block = code.startswith(("if ", "try", "for ", "with ", "while ", "match ")) or ";" in code
-        lines = code.replace(";", "\n").replace(": ", ":\n") if is_block else code.partition("\n")[0]
+        text = self.text
+        is_block = text.startswith(_BLOCKS) or (";" in text and ";" in self.code)
+        code = self.code if is_block else text.partition("\n")[0]
+        if not is_block and not text.startswith(("(", "[")):
+            if "=" not in code:
+                return frozenset()
+            if (only := _ONE_TARGET.match(code)) and "=" not in code[only.end() :]:
+                return frozenset([only[1]])
+            code = _NOT_CODE.sub("", code)
+        lines = code.replace(";", "\n").replace(": ", ":\n") if is_block else code
         found = [*_TARGETS.findall(lines), *_BOUND_ELSEWHERE.findall(lines)]
         if is_block:
             found += _TARGETS.findall(code)
         elif code.startswith(("(", "[")):
-            found.append((code.partition("=")[0],))
+            found.append((self.code.partition("=")[0],))
         return frozenset(_WORD.findall(" ".join(map(" ".join, found))))
 
-    @cached_property
+    @property
+    def indent(self) -> str:
+        """That of a class's methods."""
+        end_of_header = self.text.find(":\n", self.header_end) if self.is_class else -1
+        found = _FIRST_INDENT.search(self.text, end_of_header) if end_of_header >= 0 else None
+        first = _FIRST_INDENT.search(self.text, self.header_end) if self.is_class else None
+        return min((indent[1] for indent in (found, first) if indent), key=len, default="")
+
+    @kept
     def tree(self) -> list[ast.stmt] | None:
         """None when it does not parse."""
         statements, text = self.source.statements, self.text
+        if self.defines and len(text) > _LONGEST_PARSED_WHOLE and (self.indent or not self.is_class):
+            outline = parse_outline(text, self.indent, self.source.parse, self.source.lines_in)
+            if outline:
+                return outline
         tree = self.source.parse(text)
         # A bracket can carry a statement on to a line that is not indented.
         depth = _bracket_depth(self.code) if tree is None else 0
         for following in statements[self.index + 1 : self.index + _MAX_JOINED] if depth > 0 else ():
             text += "\n" + following.text
             depth += _bracket_depth(following.code)
-            following.tree = []
+            vars(following)["tree"] = []
             if depth <= 0:
                 return self.source.parse(text)
         return tree
 
-    @cached_property
+    @kept
     def line(self) -> int:
         before = "\n".join(statement.text for statement in self.source.statements[: self.index])
-        return self.source.restored(before).count("\n") + 1
+        return self.source.lines_in(before) + 1
 
 
 class Source:
@@ -112,7 +147,9 @@ class Source:
         self._long_strings: list[str] = []
         self._ways: dict[str, set[str]] = {}
         self.text = self._without_long_strings(text.replace("\0", ""))
-        self.opens_libraries = any(map(self.text.__contains__, OPENING_WORDS))
+        self.opens_libraries = any(map(self.text.__contains__, _PARTS_OF_OPENING_WORDS)) and any(
+            map(self.text.__contains__, OPENING_WORDS)
+        )
         self.statements: list[Statement] = []
         decorators = ""
         for part in _STATEMENT_START.split("\n" + self.text):
@@ -122,11 +159,11 @@ class Source:
                 self.statements.append(Statement(self, len(self.statements), decorators + part))
                 decorators = ""
 
-    @cached_property
+    @kept
     def declared_global(self) -> frozenset[str]:
         return frozenset(_WORD.findall(" ".join(_GLOBAL.findall(self.text))))
 
-    @cached_property
+    @kept
     def first_name_maker(self) -> float:
         """The index of the first statement that may bind names without spelling them out."""
         makers = (s.index for s in self.statements if any(map(s.text.__contains__, _MAKES_NAMES)))
@@ -139,7 +176,10 @@ class Source:
         return self._ways[name]
 
     def restored(self, text: str) -> str:
-        return _LONG_STRING.sub(lambda mark: self._long_strings[int(mark[1])], text)
+        return _LONG_STRING.sub(lambda mark: self._long_strings[int(mark[1])], text) if "\0" in text else text
+
+    def lines_in(self, text: str) -> int:
+        return self.restored(text).count("\n")
 
     def parse(self, text: str) -> list[ast.stmt] | None:
         text = self.restored(text)
@@ -147,23 +187,23 @@ class Source:
 
     def _without_long_strings(self, text: str) -> str:
         """Docstrings often hold lines that look like imports."""
-        kept: list[str] = []
+        parts: list[str] = []
         done = 0
         double, single = text.find('"""'), text.find("'''")
         while double >= 0 or single >= 0:
             start = double if single < 0 or 0 <= double < single else single
             after = start + 3
-            before = text[max(done, text.rfind("\n", done, start) + 1) : start]
+            before = text[text.rfind("\n", done, start) + 1 or done : start]
             if before.isspace() or _WHOLE_TOKENS.fullmatch(before):
                 end = _closing_quote(text, text[start:after], after) + 3
-                kept += text[done:start], f"\0{len(self._long_strings)}\0"
+                parts += text[done:start], f"\0{len(self._long_strings)}\0"
                 self._long_strings.append(text[start:end])
                 done = after = end
             if 0 <= double < after:
                 double = text.find('"""', after)
             if 0 <= single < after:
                 single = text.find("'''", after)
-        return "".join([*kept, text[done:]])
+        return "".join([*parts, text[done:]])
 
 
 def decode_source(data: bytes) -> str | None:
@@ -186,6 +226,7 @@ def names_in(code: str) -> frozenset[str]:
     return frozenset(_DOTTED_NAME.findall(code))
 
 
+@lru_cache(maxsize=2**14)
 def _plain_import(text: str) -> ImportStatement | None:
     """Most statements that matter are one import, which needs no parser."""
     match = _PLAIN_IMPORT.fullmatch(_COMMENT.sub("", text) if "#" in text or "\0" in text else text)
@@ -210,6 +251,8 @@ def _parse(text: str) -> list[ast.stmt] | None:
 
 def _closing_quote(text: str, quote: str, start: int) -> int:
     while (end := text.find(quote, start)) >= 0:
+        if text[end - 1] != "\\":
+            return end
         body = text[max(start, end - 8) : end]
         if (len(body) - len(body.rstrip("\\"))) % 2 == 0:
             return end

@@ -24,6 +24,7 @@ from libaudit.hosts.python.evaluator.values import (
     Table,
     Value,
 )
+from libaudit.hosts.python.modules import Module
 from libaudit.packages.environment import Environment
 from libaudit.process.run import Attempt
 from libaudit.results import GapKind
@@ -69,16 +70,24 @@ class Process(Protocol):
 
     def has_loaded(self, binary: Binary) -> bool: ...
 
+    def has_broken_extension(self, package: Module) -> bool:
+        """Whether it has one, not yet imported, that would not load now."""
+
 
 @dataclass
 class Memory:
     """What is learnt about the source, and so holds for every process that shares its modules."""
 
     may_act: dict[Statement, bool] = field(default_factory=dict)
+    may_open: dict[Statement, bool] = field(default_factory=dict)
     quiet_calls: Counter[object] = field(default_factory=Counter)
     """By function: how often it was followed without any effect. Negative once it has had one."""
     spent: Counter[str] = field(default_factory=Counter)
     """By top-level package: the steps taken in modules that open no library and have met no failure."""
+    allowed: dict[str, int] = field(default_factory=dict)
+    """For each package that has outgrown the usual steps: how many it gets before it is skimmed."""
+    cut_short: set[str] = field(default_factory=set)
+    """The packages that are skimmed although one of their extensions is broken."""
     near_failure: set[str] = field(default_factory=set)
     """The modules that were followed in full because a load had failed."""
     watched: frozenset[str] = frozenset()
@@ -203,9 +212,10 @@ class Evaluator(ABC):
         self.process.note_plain_error(raised.place)
         return UNKNOWN
 
-    def handler_of(self, error: Instance) -> ast.ExceptHandler | bool:
+    def handler_of(self, error: Instance, outermost: int = 0) -> ast.ExceptHandler | bool:
         """What would catch it, if it were raised now."""
-        return next(filter(None, (guard.catches(error) for guard in reversed(self.guards))), False)
+        guards = reversed(self.guards[outermost:])
+        return next(filter(None, (guard.catches(error) for guard in guards)), False)
 
 
 def ancestors_of(kind: Value) -> list[Value]:

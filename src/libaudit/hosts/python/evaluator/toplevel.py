@@ -11,6 +11,7 @@ from libaudit.hosts.python.evaluator.steps import OpenUnknown
 from libaudit.hosts.python.evaluator.values import (
     UNKNOWN,
     UNSET,
+    Either,
     Frame,
     Instance,
     Member,
@@ -18,6 +19,7 @@ from libaudit.hosts.python.evaluator.values import (
     Raised,
     Ref,
     Value,
+    either,
 )
 from libaudit.results import GapKind
 
@@ -29,6 +31,8 @@ _CONFUSIONS = (TypeError, ValueError, AttributeError, LookupError, ArithmeticErr
 """Source can hand a model any value. That must cost one statement, and not the audit."""
 _STEPS_IN_FULL = 3000
 """After these a package is followed briefly, except where it opens a library or a load has failed."""
+_STEPS_AT_STAKE = 150_000
+"""In their place, for a package with a broken extension, which any call might import."""
 _MAX_BRIEF_STEPS = 3000
 _LONGEST_BRIEF = 400
 
@@ -41,13 +45,17 @@ def run_module(ev: Evaluator, namespace: Namespace) -> None:
     package, spent = namespace.module.name.partition(".")[0], ev.memory.spent
     try:
         with ev.out_of_turn():
+            effects = -1
             for statement in namespace.source.statements:
                 namespace.horizon = statement.index
                 if statement.plain_import:
                     _run_now(ev, namespace, statement, MAX_STEPS)
                     continue
-                is_watched = follows_everything(ev, namespace)
-                ev.is_brief = not is_watched and spent[package] > _STEPS_IN_FULL
+                if statement.is_dead:
+                    continue
+                if effects != ev.process.effects:
+                    effects, is_watched = ev.process.effects, follows_everything(ev, namespace)
+                ev.is_brief = not is_watched and _is_skimmed(ev, namespace, package)
                 if acts_when_run(ev, namespace, statement, is_watched):
                     budget = (
                         MAX_STEPS
@@ -72,6 +80,18 @@ def run_module(ev: Evaluator, namespace: Namespace) -> None:
         namespace.horizon = len(namespace.source.statements)
         ev.steps_left, ev.depth, ev.is_brief = outer
         ev.importing.pop()
+
+
+def _is_skimmed(ev: Evaluator, namespace: Namespace, package: str) -> bool:
+    memory = ev.memory
+    if memory.spent[package] <= _STEPS_IN_FULL:
+        return False
+    if package not in memory.allowed:
+        is_at_stake = ev.process.has_broken_extension(namespace.module.lineage[0])
+        memory.allowed[package] = _STEPS_AT_STAKE if is_at_stake else _STEPS_IN_FULL
+    if memory.spent[package] > _STEPS_AT_STAKE == memory.allowed[package]:
+        memory.cut_short.add(package)
+    return memory.spent[package] > memory.allowed[package]
 
 
 def _run_now(ev: Evaluator, namespace: Namespace, statement: Statement, budget: int) -> None:
@@ -176,7 +196,7 @@ def read_global(ev: Evaluator, namespace: Namespace, name: str) -> Value:
             value = namespace.values.get(name, UNSET)
     if value is UNSET and namespace.stars:
         return _from_stars(ev, namespace, name)
-    return resolved(ev, value) if isinstance(value, Member) else value
+    return resolved(ev, value) if isinstance(value, Member | Either) else value
 
 
 def _is_not_worth_parsing(statement: Statement) -> bool:
@@ -195,7 +215,11 @@ def write_global(ev: Evaluator, namespace: Namespace, name: str, value: Value) -
     ev.store(namespace.values, name, value)
 
 
-def resolved(ev: Evaluator, member: Member) -> Value:
+def resolved(ev: Evaluator, member: Member | Either) -> Value:
+    if isinstance(member, Either):
+        if not any(isinstance(option, Member) for option in member.options):
+            return member
+        return either(resolved(ev, o) if isinstance(o, Member) else o for o in member.options)
     if ev.depth > _MAX_DEPTH:  # modules that take a name from each other
         return UNKNOWN
     ev.depth += 1

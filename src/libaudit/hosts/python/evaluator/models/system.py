@@ -90,6 +90,12 @@ models("sysconfig.get_path")(
 )
 
 
+models("distutils.sysconfig.get_python_lib")(lambda ev, *_, **__: _installation_paths(ev)["purelib"])
+
+
+models("platform.win32_ver")(lambda ev: UNKNOWN if ev.environment.platform.system == "windows" else ("",) * 4)
+
+
 @models("sysconfig.get_platform")
 def _platform(ev: Evaluator) -> Value:
     return f"linux-{_machine(ev)}" if ev.environment.platform.system == "linux" else UNKNOWN

@@ -1,0 +1,68 @@
+"""The gaps that only a survey shows: a module is broken, and code that was not followed may import it."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from libaudit.binaries.contents import texts_present
+from libaudit.hosts.python.evaluator.source import source_of
+from libaudit.hosts.python.memory import state_of
+from libaudit.hosts.python.modules import Module
+from libaudit.process.contenders import Profile
+from libaudit.process.run import Attempt, Certainty
+from libaudit.results import Gap, GapKind
+
+
+def note_doubts(profiles: Sequence[Profile]) -> None:
+    failing = [
+        (profile.distribution, attempt.request.name.lstrip("_"))
+        for profile in profiles
+        for attempt in profile.run.attempts
+        if _is_broken(attempt)
+    ]
+    broken = {distribution.key for distribution, _ in failing if distribution.kind != "stdlib"}
+    standard = sorted({name for distribution, name in failing if distribution.kind == "stdlib"})
+    for profile in profiles:
+        if not any(map(_is_broken, profile.run.attempts)):
+            profile.run.gaps += [*_in_compiled_code(profile, broken, standard), *_in_skimmed_code(profile)]
+
+
+def _is_broken(attempt: Attempt) -> bool:
+    return attempt.fatal and attempt.certainty >= Certainty.REQUIRED
+
+
+def _in_compiled_code(profile: Profile, broken: set[str], standard: Sequence[str]) -> Iterator[Gap]:
+    distribution, run = profile.distribution, profile.run
+    if distribution.kind == "stdlib":
+        return
+    required = sorted(broken.intersection(distribution.required_names(extras=False)))
+    for attempt in run.attempts if required or standard else ():
+        root = attempt.outcome.root
+        is_needed = attempt.certainty >= Certainty.REQUIRED and not attempt.outcome.problems
+        if not root or not is_needed or not attempt.importers or run.owner(root) is not distribution:
+            continue
+        spelled = texts_present(root.binary, *(f"\0{name}\0" for name in standard)) if standard else set()
+        if names := [*required, *(name.strip("\0") for name in sorted(spelled))]:
+            reason = f"its compiled code may import {names[0]}, which fails"
+            yield Gap(GapKind.CONDITION, distribution.name, root.binary.path, reason, attempt.request.name)
+            return
+
+
+def _in_skimmed_code(profile: Profile) -> Iterator[Gap]:
+    run = profile.run
+    cut_short = state_of(run).world.memory.cut_short
+    for attempt in run.attempts:
+        module = attempt.importers[-1] if attempt.importers else None
+        if not attempt.fatal or not isinstance(module, Module) or module.lineage[0].name not in cut_short:
+            continue
+        spelling = re.compile(rf"(?m)^\s+(from|import) .*\b{re.escape(module.name.rpartition('.')[2])}\b")
+        relatives = (m for m in run.imported if isinstance(m, Module) and m.lineage[0] is module.lineage[0])
+        for other in relatives:
+            source = source_of(run.environment, other.path) if other.kind == "source" else None
+            if source and spelling.search(source.text):
+                reason = (
+                    f"its package takes too many steps to follow, and may import {module.name}, which fails"
+                )
+                yield Gap(
+                    GapKind.SOURCE, profile.distribution.name, other.path, reason, module.lineage[0].name
+                )
+                return
