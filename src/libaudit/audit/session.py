@@ -61,7 +61,7 @@ class Session:
         if not self._one_process:
             for other in self.subject.others:
                 try:
-                    audits.append(replace(self.whole(self._host_for(other.open())), label=other.name))
+                    audits.append(replace(self._as_it_runs(self._host_for(other.open())), label=other.name))
                 except TargetError as error:
                     gaps.append(not_audited(f"not audited: {error}"))
         if names := [audit.label for audit in audits[1:]]:
@@ -75,6 +75,10 @@ class Session:
         own = self.host.own_requests()
         requests = [*map(self.host.request_named, self.options.imports), *(own or ())]
         return self.process(requests) if requests or own is not None else self.whole(self.host)
+
+    def _as_it_runs(self, host: Host) -> Audit:
+        own = host.own_requests()
+        return self.whole(host) if own is None else Audit([host.run(own)], is_one_process=True)
 
     def process(self, requests: Sequence[Request]) -> Audit:
         self.options.progress("simulating the imports")

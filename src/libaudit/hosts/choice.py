@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from libaudit.hosts.program.host import ProgramHost
+from libaudit.hosts.python.frozen.host import FrozenHost
 from libaudit.hosts.python.host import PythonHost
 from libaudit.packages.environment import Environment
 from libaudit.platforms import Assumptions
@@ -15,4 +16,5 @@ def host_for(
     if environment.kind in ("program", "programs"):
         executable = environment.path if environment.kind == "program" else None
         return ProgramHost(environment, variables, assumptions, executable)
-    return PythonHost(environment, variables, assumptions, one_process)
+    kind = FrozenHost if environment.interpreter.frozen_library else PythonHost
+    return kind(environment, variables, assumptions, one_process)

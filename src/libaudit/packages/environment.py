@@ -12,7 +12,7 @@ from libaudit.binaries.store import BinaryStore
 from libaudit.files import windows
 from libaudit.files.system import FileSystem, is_within
 from libaudit.packages.distributions import Distribution
-from libaudit.packages.layout import ImportPath, Interpreter, NativeFile, is_library_name
+from libaudit.packages.layout import Bundle, ImportPath, Interpreter, NativeFile, is_library_name
 from libaudit.packages.owners import Ownership
 from libaudit.platforms import Platform
 from libaudit.results import Gap, Library
@@ -42,6 +42,7 @@ class Environment:
     """By distribution, what an installer would add that the audit goes without."""
     description: str = ""
     """How an error names it, where its path would not do."""
+    bundle: Bundle | None = None
     answers: dict[object, object] = field(default_factory=dict, init=False, repr=False)
     """What has been worked out about it, by question."""
     _copies: dict[str, list[Binary]] = field(default_factory=dict, init=False, repr=False)

@@ -29,6 +29,8 @@ class Interpreter:
     """Its folders are laid out as on Windows (P8)."""
     is_embedded: bool = False
     """`executable` is another program, which holds Python."""
+    frozen_library: str | None = None
+    """The Python that PyInstaller's bootloader opens."""
     is_gone: bool = False
     """A venv's own program cannot start."""
     replaced_by: Version | None = None
@@ -38,6 +40,18 @@ class Interpreter:
     def folder_name(self) -> str:
         major, minor = self.version or (3, 0)
         return f"python{major}.{minor}{'t' if self.free_threaded else ''}"
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """An application that is shipped as one thing, and what it runs as it starts."""
+
+    kind: str
+    script: str | None = None
+    entry_point: str | None = None
+    """`module` or `module:function`."""
+    later_imports: tuple[str, ...] = ()
+    """The modules that its functions import, where only their bytecode is there."""
 
 
 EXTENSION_NAME = re.compile(r"\.(pyd|(abi3t?(-[\w-]+)?|cpython-[\w-]+)\.so)$", re.IGNORECASE)
@@ -80,5 +94,7 @@ class ImportPath:
     """For each `.pth` file, the first absolute path in it, or in its hook, that leads to no folder."""
     lost: dict[str, str] = field(default_factory=dict)
     """The path of each extension module that was installed and is gone, by that path without its suffix."""
+    zipped: frozenset[str] = frozenset()
+    """Those of `lost` that are there, but inside a zip archive."""
     imported_at_start: list[str] = field(default_factory=list)
     """The modules of `.pth` lines that are one plain import."""

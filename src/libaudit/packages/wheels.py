@@ -3,7 +3,6 @@
 import os
 import re
 import zipfile
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -11,13 +10,12 @@ from packaging.tags import Tag, parse_tag
 
 from libaudit.errors import TargetError
 from libaudit.files.archives.scratch import BadArchive, Budget, Scratch, parts_of
+from libaudit.files.archives.zips import DAMAGE, check_directory
 from libaudit.files.contents import OnDisk
 from libaudit.files.system import FileSystem, reason_of
 from libaudit.packages.record import parse_record
 
 _SCHEMES = ("purelib", "platlib", "data", "scripts", "headers")
-# RuntimeError is zipfile's word for an encrypted member, or a method that it lacks.
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OverflowError)
 
 
 @dataclass(frozen=True)
@@ -54,14 +52,14 @@ def read_wheel(path: str, scratch: Scratch) -> Wheel:
             return _read(os.path.realpath(path), archive, scratch, Budget(os.path.getsize(path)))
     except BadArchive as damage:
         raise TargetError(f"{path} {damage}") from damage
-    except _DAMAGE as error:
+    except DAMAGE as error:
         raise TargetError(f"{path} is damaged, cut short or no wheel: {error}") from error
     except OSError as error:
         raise TargetError(f"{path} cannot be read: {reason_of(error)}") from error
 
 
 def _read(path: str, archive: zipfile.ZipFile, scratch: Scratch, budget: Budget) -> Wheel:
-    _check_directory(archive)
+    check_directory(archive)
     infos = [info for info in archive.infolist() if not info.filename.endswith("/")]
     budget.charge(sum(info.file_size for info in infos), len(infos))
     if outside := next((info.filename for info in infos if info.filename.startswith("/")), None):
@@ -82,18 +80,6 @@ def _read(path: str, archive: zipfile.ZipFile, scratch: Scratch, budget: Budget)
     hashes = _recorded_hashes(text_of("RECORD"))
     files = (WheelFile(name, *_place_of(name), stored[name], hashes.get(name, "")) for name in named if name)
     return Wheel(path, folders[0], frozenset(_tags(path, text_of("WHEEL"))), tuple(files), budget)
-
-
-def _check_directory(archive: zipfile.ZipFile) -> None:
-    """A damaged length in the directory swallows the entries after it, and `zipfile` says nothing."""
-    for info in archive.infolist():
-        if b"PK\x01\x02" in info.comment + info.extra or info.orig_filename.count("\0"):
-            raise BadArchive("is damaged: its list of members runs together")
-        # zipfile puts no bound on what the other methods unpack, and PyPI takes none of them.
-        if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            raise BadArchive(f"is damaged, or compresses {info.filename} by a method other than deflate")
-        if info.filename.endswith("/") and info.file_size:
-            raise BadArchive(f"is damaged: the folder {info.filename} has content")
 
 
 def _recorded_hashes(record: str) -> dict[str, str]:

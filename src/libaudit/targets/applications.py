@@ -1,4 +1,4 @@
-"""An environment, followed by a program that embeds Python and is to use it."""
+"""An environment, followed by what is to use it: a zipped application, or a program that embeds Python."""
 
 import os
 from dataclasses import replace
@@ -10,14 +10,16 @@ from libaudit.hosts.program.environment import open_program
 from libaudit.hosts.python.environment.embedding import embedded_in
 from libaudit.targets import local, roots
 from libaudit.targets.base import Subject, Wanted
-from libaudit.targets.places import program_at, python_core_of
+from libaudit.targets.bundles import marks
+from libaudit.targets.places import bundle_subject, program_at, python_core_of
 
 
 def accepts(wanted: Wanted) -> bool:
     if len(wanted.paths) != 2:
         return False
     files = FileSystem(wanted.root if wanted.root and os.path.isdir(wanted.root) else None)
-    return program_at(files, _located(files, wanted.paths[1])) is not None
+    path = _located(files, wanted.paths[1])
+    return program_at(files, path) is not None or marks.is_zip_application(files, path)
 
 
 def open_target(wanted: Wanted) -> Subject:
@@ -25,7 +27,12 @@ def open_target(wanted: Wanted) -> Subject:
     subject = roots.open_target(first) if roots.accepts(first) else local.open_target(first)
     environment, variables = subject.environment, subject.variables
     files = environment.files
-    program = program_at(files, _located(files, wanted.paths[1]))
+    path = _located(files, wanted.paths[1])
+    if marks.is_zip_application(files, path):
+        from libaudit.targets.bundles.zipped import open_zipped
+
+        return bundle_subject(open_zipped(environment, path, variables, wanted.scratch()), variables)
+    program = program_at(files, path)
     core = program and python_core_of(open_program(BinaryStore(files), program), program, variables)
     if not program or not core:
         raise TargetError(

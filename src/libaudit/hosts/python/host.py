@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from libaudit import shell
 from libaudit.binaries.records import Binary
+from libaudit.hosts.python.bundled import requests_of_bundle
 from libaudit.hosts.python.importer import ImportSystem
 from libaudit.hosts.python.known import find_module
 from libaudit.hosts.python.modules import extension_at
@@ -40,6 +41,9 @@ class PythonHost(Host):
         run = super().adopt(process)
         self.importer.start(run)
         return run
+
+    def own_requests(self) -> list[Request] | None:
+        return requests_of_bundle(self.environment) if self.environment.bundle else super().own_requests()
 
     def perform(self, run: Run, request: Request) -> bool:
         return self.importer.perform(run, request)
@@ -80,6 +84,8 @@ class PythonHost(Host):
 
     def reproducer(self, requests: Sequence[Request], then_run: str, variables: Variables) -> str | None:
         environment = self.environment
+        if environment.bundle:
+            return None if then_run else shell.with_variables(self._command_of_bundle(), variables)
         if not requests or environment.interpreter.is_embedded:
             return None
         statements: list[str] = []
@@ -94,3 +100,7 @@ class PythonHost(Host):
                 statements.append(f"import {request.name}")
         python = environment.on_target(environment.interpreter.command or "python")
         return shell.python_program(python, "; ".join([*statements, *filter(None, [then_run])]), variables)
+
+    def _command_of_bundle(self) -> str:
+        words = filter(None, [self.environment.interpreter.command, self.environment.path])
+        return shell.join(*map(self.environment.on_target, words))

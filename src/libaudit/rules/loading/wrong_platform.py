@@ -31,6 +31,14 @@ def _refused_files(run: Run) -> dict[Problem, tuple[Binary, bool]]:
 
 def _diagnose(failure: Failure) -> Draft | None:
     run = failure.run
+    if failure.problem.path in run.environment.import_path.zipped:
+        return failure.draft(
+            "load-wrong-platform",
+            f"{failure.file} lies in a zip archive, from which Python loads no native module",
+            ("zipped", failure.victim.key),
+            proposals=[Proposal("build the application with shiv or pex, which unpack it before it runs")],
+            when_optional=Severity.NOTE,
+        )
     if failure.problem not in _refused_files(run):
         return None
     binary, has_native = _refused_files(run)[failure.problem]

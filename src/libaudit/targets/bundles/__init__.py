@@ -1,0 +1,1 @@
+"""Applications that are shipped as one thing: PyInstaller's two forms, pex, shiv and zipapp."""

@@ -1,0 +1,206 @@
+"""Bundles that the real tools make, each started for real with and without the library that it needs."""
+
+import importlib.util
+import os
+import shutil
+import subprocess
+import sys
+import zipapp
+import zipfile
+
+import pytest
+
+import libaudit
+from tests.support.building import Venv, alarms, compile_library, only
+from tests.support.command import libaudit_command
+from tests.support.tools import missing
+
+APP = """\
+try:
+    import spare
+except ImportError:
+    pass
+def main():
+    print(solver.call())
+import solver
+if __name__ == "__main__":
+    main()
+"""
+SPEC = """\
+a = Analysis(["src/app.py"], pathex=[{site!r}], excludes=["inspect", "pkgutil", "zipfile", "logging"])
+a.binaries = [row for row in a.binaries if not row[0].startswith(("liboutside", "libnowhere"))]
+pyz = PYZ(a.pure)
+COLLECT(EXE(pyz, a.scripts, exclude_binaries=True, name="app"), a.binaries, a.datas, name="folder")
+EXE(pyz, a.scripts, a.binaries, a.datas, name="onefile")
+"""
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    """solver needs a library of its own and one of the machine. spare needs one that is nowhere."""
+    top = tmp_path_factory.mktemp("bundles")
+    venv = Venv(top / "env")
+    outside = compile_library(top / "machine/liboutside.so.1", "provider.c")
+    nowhere = compile_library(top / "nowhere/libnowhere.so.1", "provider.c")
+    solver = venv.package("solver")
+    solver.extension("caller.c", links=[solver.library("libinside.so.1", defines=["VALUE=7"]), outside])
+    venv.package("spare").extension("caller.c", links=[nowhere])
+    for name in ("solver", "spare"):
+        (venv.site / f"{name}-1.0.dist-info/WHEEL").write_text(
+            "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+        )
+        with (venv.site / f"{name}-1.0.dist-info/RECORD").open("a") as record:
+            record.writelines(f"{name}-1.0.dist-info/{file},,\n" for file in ("METADATA", "WHEEL", "RECORD"))
+    (top / "src").mkdir()
+    (top / "src/app.py").write_text(APP)
+    (top / "app.spec").write_text(SPEC.format(site=str(venv.site)))
+    return top, venv
+
+
+def build(top, module, *arguments):
+    if not importlib.util.find_spec(module):
+        missing(module)
+    subprocess.run(
+        [sys.executable, "-m", module, *map(str, arguments)], cwd=top, env=caches_in(top), check=True
+    )
+
+
+def caches_in(top):
+    names = ("PEX_ROOT", "SHIV_ROOT", "PYINSTALLER_CONFIG_DIR")
+    return os.environ | {name: str(top / "caches" / name) for name in names}
+
+
+@pytest.fixture(scope="module")
+def frozen(project):
+    build(project[0], "PyInstaller", "--log-level=ERROR", "app.spec")
+    return project[0] / "dist"
+
+
+@pytest.fixture(scope="module")
+def pex(project):
+    top, venv = project
+    build(
+        top,
+        "pex",
+        "solver",
+        "spare",
+        "--venv-repository",
+        venv.path,
+        "-D",
+        "src",
+        "-e",
+        "app:main",
+        "-o",
+        "app.pex",
+    )
+    return top / "app.pex"
+
+
+@pytest.fixture(scope="module")
+def shiv(project):
+    top, venv = project
+    build(
+        top, "shiv", "--site-packages", venv.site, "--site-packages", "src", "-e", "app:main", "-o", "app.pyz"
+    )
+    return top / "app.pyz"
+
+
+def holds_for(project, target, command, kind):
+    top = project[0]
+    for variables, expected in (
+        ({"LD_LIBRARY_PATH": str(top / "machine")}, []),
+        ({}, ["error load-missing-library"]),
+    ):
+        done = subprocess.run(command, env=caches_in(top) | variables, capture_output=True, text=True)
+        report = libaudit.scan(target, env=variables)
+        assert (done.stdout, alarms(report), report.target.kind) == (
+            "" if expected else "7\n",
+            expected,
+            kind,
+        )
+    finding = report.findings[0]
+    assert "liboutside.so.1" in finding.symptom and finding.symptom in done.stderr
+    assert not any("pip" in (remedy.command or "") for remedy in finding.remedies)
+
+
+@pytest.mark.parametrize("target", ["folder", "folder/app", "folder/_internal", "onefile"])
+def test_pyinstaller(project, frozen, target):
+    holds_for(
+        project,
+        frozen / target,
+        [frozen / ("onefile" if target == "onefile" else "folder/app")],
+        "PyInstaller",
+    )
+
+
+def test_pex(project, pex):
+    holds_for(project, [project[1].path, pex], [project[1].python, pex], "pex")
+
+
+def test_shiv(project, shiv):
+    holds_for(project, shiv, [shiv], "shiv")
+
+
+def test_a_frozen_folder_that_has_lost_its_python(frozen, tmp_path):
+    folder = shutil.copytree(frozen / "folder", tmp_path / "folder", symlinks=True)
+    next(folder.glob("_internal/libpython*")).unlink()
+    assert subprocess.run([folder / "app"], capture_output=True).returncode
+    assert any(f.message.startswith("starting app fails") for f in libaudit.scan(folder).findings)
+
+
+def test_a_zipapp_cannot_hold_native_code(project, tmp_path):
+    top, venv = project
+    source = shutil.copytree(top / "src", tmp_path / "src")
+    variables, bundle = {"LD_LIBRARY_PATH": str(top / "machine")}, tmp_path / "app.pyz"
+
+    def outcome():
+        zipapp.create_archive(source, bundle, str(venv.python), main="app:main")
+        done = subprocess.run([bundle], env=os.environ | variables, capture_output=True, text=True)
+        return done, libaudit.scan(bundle, env=variables)
+
+    done, report = outcome()
+    assert (done.stdout, alarms(report), report.target.kind) == ("7\n", [], "zipapp")
+    shutil.copytree(venv.site / "solver", source / "solver")
+    done, report = outcome()
+    finding = only(report, "load-wrong-platform")
+    assert finding.severity == "error" and finding.symptom in done.stderr
+
+
+@pytest.mark.parametrize("damage", ["cut", "zeroed"])
+@pytest.mark.parametrize("kind", ["frozen", "pex", "shiv"])
+def test_a_damaged_bundle_is_refused(request, tmp_path, kind, damage):
+    path = request.getfixturevalue(kind)
+    data = (path / "onefile" if kind == "frozen" else path).read_bytes()
+    cut = len(data) * 9 // 10
+    (tmp_path / "app").write_bytes(
+        data[:cut] if damage == "cut" else data[:cut] + bytes(len(data) - cut - 99) + data[-99:]
+    )
+    with pytest.raises(libaudit.LibauditError, match=r"app is (damaged|cut short)"):
+        libaudit.scan(tmp_path / "app")
+
+
+@pytest.mark.parametrize(
+    ("members", "cause"),
+    [
+        ({"a.py": ""}, "no __main__.py"),
+        ({"__main__.py": "", "PEX-INFO": "{"}, "PEX-INFO is not JSON"),
+        ({"__main__.py": "", "PEX-INFO": '{"distributions": {"a-1-py3-none-any.whl": ""}}'}, "lacks a-1"),
+        (
+            {"__main__.py": "", "PEX-INFO": '{"distributions": {"a-1-cp36-cp36m-win32.whl": ""}}'},
+            "does not fit",
+        ),
+        ({"__main__.py": "", "../a.py": ""}, "lies outside"),
+    ],
+)
+def test_an_archive_that_cannot_run_is_refused(tmp_path, members, cause):
+    with zipfile.ZipFile(tmp_path / "app.pex", "w") as archive:
+        for name, text in members.items():
+            archive.writestr(name, text)
+    with pytest.raises(libaudit.LibauditError, match=cause):
+        libaudit.scan([sys.prefix, tmp_path / "app.pex"])
+
+
+def test_the_command_ends_with_status_2_for_damage(tmp_path):
+    (tmp_path / "app.pyz").write_text("#!/usr/bin/env python3\nnot an archive")
+    done = libaudit_command("scan", tmp_path / "app.pyz")
+    assert done.returncode == 2 and "damaged" in done.stderr
