@@ -114,16 +114,40 @@ def test_a_library_and_its_user_are_meant_to_share_a_registry(venv):
     assert alarms(venv.scan()) == []
 
 
-@pytest.mark.parametrize(("release", "differs"), [("1.2.13", False), ("1.3.2", True)])
-def test_a_static_zlib_of_the_same_release_does_no_harm(venv, release, differs):
+@pytest.mark.parametrize(
+    ("release", "differs"),
+    [("1.2.13", False), ("1.2.11", False), ("1.3.1", False), ("1.2.3", True), ("1.3.2", True)],
+)
+def test_a_static_zlib_of_the_same_layout_does_no_harm(venv, release, differs):
     def zlib(stated, **details):
-        own = [Symbol(name, relocation="plt") for name in ("own_a", "own_b", "own_c")]
+        own = [Symbol(name, relocation="plt") for name in ("crc32", "adler32", "deflateReset")]
         own.append(Symbol("inflate"))
         return bytes(SharedObject(symbols=own, texts=[f" inflate {stated} Copyright"], **details))
 
     shared = venv.package("base", "").file("libzed.so.1", zlib("1.2.13", soname="libzed.so.1"))
     linked = {"needs": [shared.name], "runpath": str(shared.parent), "module": "_core"}
     venv.package("bundler", "from . import _core\n").file("_core.abi3.so", zlib(release, **linked))
-    user = SharedObject(symbols=[reference("own_a")], **linked)
+    user = SharedObject(symbols=[reference("crc32")], **linked)
     venv.package("user", "from . import _core\n").file("_core.abi3.so", bytes(user))
     assert alarms(venv.scan("bundler", "user")) == ["warning symbol-interposed"] * differs
+
+
+@pytest.mark.parametrize(
+    ("release", "calls", "breaks"),
+    [
+        ("1.2.3", ["inflate"], False),
+        ("1.2.3", ["inflate", "inflateReset2"], True),
+        ("1.2.11", ["inflate", "inflateReset2"], False),
+    ],
+)
+def test_a_global_zlib_harms_only_streams_that_also_reach_an_unlike_one(venv, release, calls, breaks):
+    def zlib(soname, stated, *names):
+        texts = [f" inflate {stated} Copyright"]
+        return bytes(SharedObject(symbols=list(map(Symbol, names)), texts=texts, soname=soname))
+
+    venv.package("eager", GLOBAL.format("libold.so")).file("libold.so", zlib("libold.so", release, "inflate"))
+    user = venv.package("user", "from . import _core\n")
+    user.file("libnew.so", zlib("libnew.so", "1.3.1", "inflate", "inflateReset2"))
+    linked = {"needs": ["libnew.so"], "runpath": "$ORIGIN", "module": "_core"}
+    user.file("_core.abi3.so", bytes(SharedObject(symbols=list(map(reference, calls)), **linked)))
+    assert only(venv.scan("eager", "user"), "symbol-interposed").severity == ("warning" if breaks else "note")

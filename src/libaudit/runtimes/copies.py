@@ -1,6 +1,6 @@
 """How two files of one name compare."""
 
-from libaudit.binaries.contents import find_text, sha256_of
+from libaudit.binaries.contents import sha256_of
 from libaudit.binaries.records import Binary
 from libaudit.memo import remembered
 from libaudit.wording import library_stem
@@ -24,12 +24,6 @@ _LARGEST_HASHED = 2**26
 @remembered
 def _digest(binary: Binary) -> bytes | None:
     return sha256_of(binary.contents)
-
-
-@remembered
-def zlib_release(binary: Binary) -> str | None:
-    """Of the zlib that it is or holds, which is the library that is most often copied in."""
-    return find_text(binary, rb" inflate (\d[\w.-]*) Copyright") if binary.defines("inflate") else None
 
 
 def are_alike(one: Binary, other: Binary) -> bool:

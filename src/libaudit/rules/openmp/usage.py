@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from libaudit.loader.process import closure
 from libaudit.loader.records import LoadedObject
 from libaudit.memo import remembered
 from libaudit.process.contenders import Contender, Profile, Survey
@@ -70,7 +71,9 @@ def evidence_of(run: Run, runtimes: Sequence[Runtime]) -> list[Evidence]:
 
 
 def imports_of(run: Run, runtimes: Sequence[Runtime]) -> tuple[Request, ...]:
-    return run.imports_of(runtime.cause(run) for runtime in runtimes)
+    """With the import that made a runtime global, where only that brings its user to it."""
+    strays = (r for r in runtimes if r.users and r.loaded not in closure(r.users[:1]))
+    return run.imports_of([*(r.cause(run) for r in runtimes), *(run.added_by(r.loaded) for r in strays)])
 
 
 def users_of(run: Run, runtimes: Sequence[Runtime]) -> list[str]:

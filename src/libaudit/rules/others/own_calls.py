@@ -26,7 +26,7 @@ from libaudit.rules.drafts import (
     stem_of,
 )
 from libaudit.rules.others.captures import captured, is_twin
-from libaudit.runtimes.copies import zlib_release
+from libaudit.runtimes import zlib
 from libaudit.wording import counted
 
 _MOST_HOOKS = 2
@@ -61,7 +61,7 @@ def captured_libraries(run: Run) -> list[Captured]:
 
 
 def _are_one_release(one: Binary, other: Binary) -> bool:
-    return is_twin(one, other) or (zlib_release(one) is not None and zlib_release(one) == zlib_release(other))
+    return is_twin(one, other) or (zlib.release(one) is not None and zlib.release(one) == zlib.release(other))
 
 
 def check(run: Run) -> Iterator[Draft]:
@@ -75,15 +75,21 @@ def check(run: Run) -> Iterator[Draft]:
 def _draft(run: Run, capture: Captured, user: LoadedObject) -> Draft:
     library, captor, names = capture
     imports = run.imports_of([run.added_by(library), run.reached_by(user)])
+    is_harmless = zlib.are_its_names(names) and zlib.share_layout(library.binary, captor.binary)
     return Draft(
         "symbol-interposed",
-        Severity.WARNING,
+        Severity.NOTE if is_harmless else Severity.WARNING,
         f"{describe_imports(run, imports)} gives {run.package_of(user).name} a {name_of(library)} "
         f"whose own calls go to the copy in {owner_name(run, captor)} {name_of(captor)}",
         ("own calls", stem_of(library.binary), run.owner(captor).key),
         details=[
             f"{name_of(library)} was first loaded with {name_of(captor)}, "
-            f"and took {counted(len(names), 'symbol')} of its own from there: {some_symbols(names)}"
+            f"and took {counted(len(names), 'symbol')} of its own from there: {some_symbols(names)}",
+            *(
+                ["these releases of zlib lay out their streams alike, so the mixture works"]
+                if is_harmless
+                else []
+            ),
         ],
         evidence=[
             evidence_for(run, "exports a copy", captor),

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Literal
 
 from libaudit.loader.process import closure
 from libaudit.loader.records import LoadedObject, Via
@@ -26,6 +27,7 @@ from libaudit.rules.drafts import (
 from libaudit.rules.others import own_calls, shared_state
 from libaudit.rules.others.captures import captured, contending_for_symbols, is_twin, registers_llvm_twice
 from libaudit.rules.rule import Rule
+from libaudit.runtimes import zlib
 from libaudit.wording import counted
 
 _C_LIBRARY = ("libc.so.6", "libm.so.6")
@@ -65,8 +67,22 @@ def _captures(run: Run) -> list[tuple[LoadedObject, LoadedObject, list[str]]]:
     return found
 
 
+def _zlib_outcome(
+    user: LoadedObject, provider: LoadedObject, names: list[str]
+) -> Literal["works", "may break", "breaks"] | None:
+    """zlib's interface never changes, so only a stream that passes between unlike releases does harm."""
+    if not zlib.are_its_names(names) or zlib.release(provider.binary) is None:
+        return None
+    others = (b.provider for b in user.bindings if zlib.work_on_streams(b.symbols))
+    if all(zlib.share_layout(other, provider.binary) for other in others if zlib.release(other)):
+        return "works"
+    # A copy's calls to itself count only if someone enters it by a function that the other lacks.
+    return "may break" if zlib.release(user.binary) else "breaks"
+
+
 def _read(run: Run) -> None:
-    _captures(run)
+    for user, provider, names in _captures(run):
+        _zlib_outcome(user, provider, names)
     own_calls.captured_libraries(run)
     shared_state.merged_registries(run)
 
@@ -104,6 +120,15 @@ def _interposition(run: Run, user: LoadedObject, provider: LoadedObject, names: 
     what = f"{family} calls" if family else "calls"
     severity = Severity.NOTE if at_start and not family else Severity.WARNING
     details = [f"{counted(len(names), 'symbol')} found in the global scope first: {some_symbols(names)}"]
+    mixture = None if at_start else _zlib_outcome(user, provider, names)
+    if mixture == "works":
+        severity = Severity.NOTE
+        details.append("no stream passes between releases of zlib that lay it out differently, so it works")
+    elif mixture == "breaks":
+        details.append(
+            f"zlib {zlib.release(provider.binary)} lacks other functions that {name_of(user)} calls, "
+            "so those get its streams in a layout that they reject"
+        )
     is_fatal = registers_llvm_twice(user.binary, names, provider.binary)
     if is_fatal:
         severity = severity_of(run.certainty_of_adding(provider), run.reached_by(user).certainty)
@@ -119,7 +144,7 @@ def _interposition(run: Run, user: LoadedObject, provider: LoadedObject, names: 
         (stem_of(provider.binary), run.owner(provider).key, "" if at_start else package.key),
         # The cause is the one package that makes its libraries global, however many they are and suffer.
         common_cause=() if at_start else ("global", run.package_of(provider).key),
-        gravity=0 if at_start else len(names) + (_KNOWN_TO_BREAK if family else 0),
+        gravity=0 if at_start else len(names) + (_KNOWN_TO_BREAK if family or mixture == "breaks" else 0),
         details=details,
         evidence=[evidence_for(run, "global", provider), evidence_through(run, "captured", user, user)],
         imports=imports,
