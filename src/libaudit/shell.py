@@ -17,12 +17,6 @@ def assignment(name: str, value: str | None) -> str:
     return f"unset {name}" if value is None else f"export {name}={shlex.quote(value)}"
 
 
-def with_variables(command: str, variables: Mapping[str, str]) -> str:
-    if os.name == "nt":
-        return " && ".join([*(assignment(*pair) for pair in variables.items()), command])
-    return " ".join([*(f"{name}={shlex.quote(value)}" for name, value in variables.items()), command])
-
-
 def python_program(python: str, program: str, variables: Mapping[str, str | None]) -> str:
     if os.name == "nt":
         return with_variables(join(python, "-c", program), variables)

@@ -22,6 +22,7 @@ from libaudit.changes import (
     SetVariable,
     UnloadModule,
     Upgrade,
+    VariableChange,
     settings_of,
 )
 from libaudit.packages.demands import Demand, can_all_hold, demands_of, demands_on
@@ -59,6 +60,8 @@ def obstacle_to(changes: Sequence[Change], environment: Environment) -> str | No
 
 def _command(change: Change, run: Run) -> str | None:
     environment = run.environment
+    if environment.bundle and not isinstance(change, VariableChange):
+        return None  # a bundle is changed by building it again
     match change:
         case Install():
             return _move(environment, *_wanted(change, environment))
