@@ -24,6 +24,7 @@ def scan(
     imports: Sequence[str] = (),
     env: Mapping[str, str | None] | None = None,
     root: StrPath | None = None,
+    system: str | None = None,
     glibc: str | None = None,
     cuda_driver: str | None = None,
     cuda_arch: str | None = None,
@@ -40,7 +41,7 @@ def scan(
     `LibauditError` when the audit cannot be done.
     """
     policy = load_policy(config, baseline, ignore, strict=strict)
-    options = options_for(policy, imports, env, root, glibc, cuda_driver, cuda_arch, progress)
+    options = options_for(policy, imports, env, root, glibc, cuda_driver, cuda_arch, progress, system)
     return scan_with(target, options, policy)
 
 
@@ -51,6 +52,7 @@ def explain(
     imports: Sequence[str] = (),
     env: Mapping[str, str | None] | None = None,
     root: StrPath | None = None,
+    system: str | None = None,
     glibc: str | None = None,
     cuda_driver: str | None = None,
     cuda_arch: str | None = None,
@@ -59,7 +61,7 @@ def explain(
 ) -> Explanation:
     """All that is known of one library, module, distribution, symbol or rule. Otherwise like `scan`."""
     policy = load_policy(config)
-    options = options_for(policy, imports, env, root, glibc, cuda_driver, cuda_arch, progress)
+    options = options_for(policy, imports, env, root, glibc, cuda_driver, cuda_arch, progress, system)
     return explain_with(what, target, options, policy)
 
 
@@ -116,23 +118,29 @@ def options_for(
     cuda_driver: str | None = None,
     cuda_arch: str | None = None,
     progress: Progress | None = None,
+    system: str | None = None,
 ) -> Options:
     """What is given here wins over the configuration."""
     names, config = split_names(imports), policy.config
     if imports and not names:
         raise UsageError("the list of imports is empty")
     try:
-        parse_assumptions(config.glibc, config.cuda_driver, config.cuda_arch)
+        parse_assumptions(config.glibc, config.cuda_driver, config.cuda_arch, config.system)
     except UsageError as error:
         raise UsageError(f"{config.source}: {error}") from error
+    if system is not None and root is not None:
+        raise UsageError("--root and --system both say which system to audit for; give one")
+    if system is None and glibc is None:
+        system, glibc = config.system if root is None else None, config.glibc
     return Options(
         imports=names,
         overrides=env or {},
         root=None if root is None else os.fspath(root),
         assumptions=parse_assumptions(
-            config.glibc if glibc is None else glibc,
+            glibc,
             config.cuda_driver if cuda_driver is None else cuda_driver,
             config.cuda_arch if cuda_arch is None else cuda_arch,
+            system,
         ),
         progress=progress or (lambda step: None),
     )

@@ -51,6 +51,10 @@ class Assumptions:
     cuda_driver: tuple[int, ...] | None = None
     cuda_arch: int | None = None
     """The number in `sm_86`."""
+    system: str | None = None
+    """A name from `systems.named`. `glibc` is then that system's."""
+    supplied: frozenset[str] = frozenset()
+    """The names of libraries that are taken to have been installed on it."""
 
 
 def changed(variables: Mapping[str, str], changes: Variables) -> dict[str, str]:

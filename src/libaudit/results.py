@@ -71,6 +71,17 @@ def fingerprint(*keys: str) -> str:
 
 
 @dataclass(frozen=True)
+class SystemInstall:
+    """What the audited system's package manager has to install."""
+
+    manager: str
+    """Its program: apt-get, dnf, yum, zypper, apk or brew."""
+    packages: tuple[str, ...]
+    unmet: tuple[str, ...] = ()
+    """The missing libraries that none of its packages is known to hold."""
+
+
+@dataclass(frozen=True)
 class Finding:
     rule: str
     severity: Severity
@@ -98,6 +109,8 @@ class Finding:
     terms: tuple[str, ...] = field(default=(), repr=False)
     """The names of the libraries, symbols and versions that it is about, for whatever has to match it."""
     claim: Claim | None = field(default=None, repr=False)
+    system_install: SystemInstall | None = None
+    """For missing libraries: all that its imports lack, with what only shows once the first is there."""
 
     @property
     def libraries(self) -> tuple[Library, ...]:
@@ -251,6 +264,24 @@ class Report:
         """All that this audit had to assume or leave out, apart from `unreadable`, as sentences."""
         listed = {item.path for item in self.unreadable}
         return (*self.assumed, *(str(gap) for gap in self.gaps if gap.path not in listed))
+
+    @property
+    def system_installs(self) -> tuple[SystemInstall, ...]:
+        """For the errors and warnings that count, one for each package manager that can help."""
+        counting = (f for f in self.findings if f.severity is not Severity.NOTE and f.confirmed is not False)
+        installs = [finding.system_install for finding in counting if finding.system_install]
+        return tuple(
+            SystemInstall(
+                manager,
+                tuple(sorted({name for i in installs if i.manager == manager for name in i.packages})),
+                tuple(sorted({name for i in installs if i.manager == manager for name in i.unmet})),
+            )
+            for manager in sorted({install.manager for install in installs if install.packages})
+        )
+
+    @property
+    def system_packages(self) -> tuple[str, ...]:
+        return tuple(name for install in self.system_installs for name in install.packages)
 
     def fails(self, threshold: Severity | None = None) -> bool:
         """By default as `fail_on` says. A finding that a real run has refuted does not count."""

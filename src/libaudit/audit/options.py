@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from libaudit.errors import UsageError
 from libaudit.platforms import Assumptions, changed
 from libaudit.process.host import Progress
+from libaudit.systems import named
 from libaudit.wording import numbers_in
 
 
@@ -27,15 +28,21 @@ class Options:
         return changed(os.environ, self.overrides)
 
 
-def parse_assumptions(glibc: str | None, cuda_driver: str | None, cuda_arch: str | None) -> Assumptions:
+def parse_assumptions(
+    glibc: str | None, cuda_driver: str | None, cuda_arch: str | None, system: str | None = None
+) -> Assumptions:
     def checked(text: str | None, pattern: str, what: str, example: str) -> tuple[int, ...] | None:
         if text is not None and not re.fullmatch(pattern, text.strip(), re.IGNORECASE):
             raise UsageError(f"{text!r} is no {what}; write it like {example}")
         return None if text is None else numbers_in(text)
 
+    if system is not None and glibc is not None:
+        raise UsageError("a named system has its own glibc; give the system or the glibc, not both")
+    system = None if system is None else named.canonical(system)
     gpu = checked(cuda_arch, r"(sm_?|compute_)?\d{2,3}[af]?|\d{1,2}\.\d", "GPU architecture", "sm_86")
     return Assumptions(
-        glibc=checked(glibc, r"2\.\d{1,2}", "glibc release", "2.28"),
+        glibc=named.glibc_of(system) if system else checked(glibc, r"2\.\d{1,2}", "glibc release", "2.28"),
         cuda_driver=checked(cuda_driver, r"\d{3}(\.\d+){0,2}", "NVIDIA driver version", "535.104.05"),
         cuda_arch=int("".join(map(str, gpu))) if gpu else None,
+        system=system,
     )

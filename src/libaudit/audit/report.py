@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from libaudit.audit.inventory import inventory_of
 from libaudit.hosts.python.environment.damage import dead_ends
+from libaudit.loader.records import Machine
 from libaudit.packages.distributions import SYSTEM
 from libaudit.packages.environment import Environment
 from libaudit.packages.losses import losses
@@ -109,9 +110,27 @@ def _gaps(audit: Audit) -> Iterator[Gap]:
         yield replace(gap, distribution=name, path=environment.reported(gap.path))
 
 
+def _of_another_system(machine: Machine) -> Iterator[str]:
+    name, glibc = machine.assumptions.system, machine.assumptions.glibc
+    if machine.other:
+        system = machine.other.system
+        has = f"glibc {dotted(glibc)}, libstdc++ up to {system.newest['GLIBCXX_']}" if glibc else "musl"
+        rest = "only its base libraries" if system.is_listed_in_full else "other libraries that are not known"
+        yield f"audited for {name}: {has} and {rest}"
+    elif name:
+        yield f"{name} is a Linux system, so it has no bearing on this audit for {machine.platform}"
+    elif glibc and machine.has_system and machine.platform.libc == "glibc":
+        whose = "the root's" if machine.store.files.root else "this machine's"
+        yield (
+            f"audited for glibc {dotted(glibc)}, but with {whose} libstdc++ and other libraries; "
+            "--system takes those from the other system too"
+        )
+
+
 def _limits(audit: Audit) -> Iterator[str]:
     environment = audit.host.environment
     yield from environment.limits
+    yield from _of_another_system(audit.runs[0].process.machine)
     if not audit.runs[0].process.sees_system:
         yield (
             f"the system libraries of a {environment.platform} machine cannot be seen from here, "

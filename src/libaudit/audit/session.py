@@ -98,7 +98,14 @@ class Session:
         self.options.progress("checking remedies")
         subject, labels = self.subject, {audit.host: audit.label for audit in audits}
         runs = (run for audit in audits for run in (*audit.runs, *audit.scenarios))
-        findings = [self._finding(cases, labels) for cases in causes_in(runs, subject.environment)]
+        causes = causes_in(runs, subject.environment)
+        findings = [self._finding(cases, labels) for cases in causes]
+        if any(cases[0].draft.absence for cases in causes):
+            from libaudit.audit.system_packages import with_system_packages
+
+            findings = with_system_packages(
+                findings, causes, lambda h, names: self._host_for(h.environment, names)
+            )
         if subject.before:
             findings = self._compared_with(subject.before, audits, findings)
         findings.sort(key=lambda f: (-f.severity.rank, not f.from_wheels, f.rule, f.message, f.fingerprint))
@@ -113,8 +120,9 @@ class Session:
             gaps=(*report.gaps, *gaps),
         )
 
-    def _host_for(self, environment: Environment) -> Host:
-        return host_for(environment, self.subject.variables, self.options.assumptions, self._one_process)
+    def _host_for(self, environment: Environment, supplied: frozenset[str] = frozenset()) -> Host:
+        assumptions = replace(self.options.assumptions, supplied=supplied)
+        return host_for(environment, self.subject.variables, assumptions, self._one_process)
 
     def _finding(self, cases: Sequence[Case], labels: Mapping[Host, str]) -> Finding:
         hosts = list(dict.fromkeys(case.run.host for case in cases))

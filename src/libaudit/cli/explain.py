@@ -20,6 +20,7 @@ def explain(
     imports: options.Imports = None,
     env: options.Variables = None,
     root: options.Root = None,
+    system: options.System = None,
     glibc: options.Glibc = None,
     cuda_driver: options.CudaDriver = None,
     cuda_arch: options.CudaArch = None,
@@ -37,7 +38,7 @@ def explain(
     with progress_line() as progress:
         variables = options.parse_variables(env)
         asked = api.options_for(
-            policy, imports or (), variables, root, glibc, cuda_driver, cuda_arch, progress
+            policy, imports or (), variables, root, glibc, cuda_driver, cuda_arch, progress, system
         )
         explanation = api.explain_with(what, targets, asked, policy)
     if output_format is PlainFormat.JSON:

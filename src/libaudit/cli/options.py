@@ -75,7 +75,19 @@ Root = Annotated[
 ]
 Glibc = Annotated[
     str | None,
-    typer.Option("--glibc", metavar="VERSION", help="Audit for a machine with this glibc, such as 2.28."),
+    typer.Option(
+        "--glibc",
+        metavar="VERSION",
+        help="Audit for this glibc, such as 2.28, with this machine's other libraries. See --system.",
+    ),
+]
+System = Annotated[
+    str | None,
+    typer.Option(
+        "--system",
+        metavar="NAME",
+        help="Audit for this system's glibc, libstdc++ and base libraries: manylinux_2_28, debian:12...",
+    ),
 ]
 CudaDriver = Annotated[
     str | None,

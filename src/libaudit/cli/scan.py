@@ -45,6 +45,7 @@ def scan(
     imports: options.Imports = None,
     env: options.Variables = None,
     root: options.Root = None,
+    system: options.System = None,
     glibc: options.Glibc = None,
     cuda_driver: options.CudaDriver = None,
     cuda_arch: options.CudaArch = None,
@@ -87,7 +88,7 @@ def scan(
     with progress_line() as progress:
         variables = options.parse_variables(env)
         asked = api.options_for(
-            gate.policy, imports or (), variables, root, glibc, cuda_driver, cuda_arch, progress
+            gate.policy, imports or (), variables, root, glibc, cuda_driver, cuda_arch, progress, system
         )
         asked = replace(asked, with_inventory=output_format in (Format.JSON, Format.HTML))
         report = api.scan_with(

@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 
 from libaudit.binaries.elf.binary import ElfBinary
-from libaudit.binaries.records import Need
+from libaudit.binaries.records import BadBinary, Binary, Need
 from libaudit.loader import promises
 from libaudit.loader.process import Process
 from libaudit.loader.records import (
@@ -16,9 +16,10 @@ from libaudit.loader.records import (
     Mode,
     Outcome,
     Problem,
+    Route,
     Via,
 )
-from libaudit.loader.system import system_loader
+from libaudit.loader.system import system_file_name, system_loader
 
 
 class ElfProcess(Process):
@@ -128,14 +129,38 @@ class ElfProcess(Process):
                 problems += [problem] if problem else []
         return loaded.edges
 
-    def _is_assumed(self, name: str) -> bool:
+    def findable(self, name: str, requester: LoadedObject | None) -> Iterator[tuple[Binary, Route]]:
+        return (copy for copy in super().findable(name, requester) if not self._is_only_here(copy[0], name))
+
+    def _examine(self, path: str, name: str) -> Binary | BadBinary | None:
+        found = self.machine.store.examine(path)
+        return None if isinstance(found, Binary) and self._is_only_here(found, name) else found
+
+    def _is_only_here(self, binary: Binary, name: str) -> bool:
+        other = self.machine.other
+        return bool(
+            other and other.is_local(binary.path) and not other.system.has_library(os.path.basename(name))
+        )
+
+    def _is_assumed(self, name: str, requester: LoadedObject | None) -> bool:
         """Whether a library that was not found belongs to a part of the target that cannot be seen."""
-        unseen = not self.machine.has_system and promises.is_promised(name, self.machine.platform)
-        return unseen or (self._program is None and self.machine.program.brings_library(name))
+        machine, file = self.machine, system_file_name(name, self.machine)
+        if file in machine.assumptions.supplied:
+            return True
+        if self._program is None and machine.program.brings_library(name):
+            return True
+        if other := machine.other:
+            is_its_own_affair = requester is not None and other.is_replaced(requester.binary.path)
+            return is_its_own_affair or other.system.has_library(file)
+        return not machine.has_system and promises.is_promised(name, machine.platform)
 
 
 def sees_every_symbol(machine: Machine, scope: Sequence[LoadedObject]) -> bool:
     """Whether a symbol that nothing in the scope defines is really missing."""
+    if machine.assumptions.supplied:
+        return False
+    if machine.other and any(edge.via is Via.ASSUMED for loaded in scope for edge in loaded.edges):
+        return False
     return machine.has_system and all(elf_of(loaded).symbols.complete for loaded in scope)
 
 

@@ -39,7 +39,7 @@ class Process(ABC):
     @property
     def sees_system(self) -> bool:
         """Whether the machine's own libraries are searched, and not merely assumed."""
-        return self.machine.has_system
+        return self.machine.has_system or self.machine.other is not None
 
     def add_search_folder(self, folder: str) -> None:  # noqa: B027
         """`AddDllDirectory`, which only Windows has."""

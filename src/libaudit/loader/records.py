@@ -1,6 +1,6 @@
 """What a loader is asked, and what it answers."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import IntFlag, StrEnum
 from typing import Literal, NamedTuple
@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from libaudit.binaries.records import Binary
 from libaudit.binaries.store import BinaryStore
 from libaudit.platforms import Assumptions, Platform
+from libaudit.systems.named import NamedSystem
 
 
 class Via(StrEnum):
@@ -113,6 +114,16 @@ class Program:
         return ()
 
 
+class OtherSystem(NamedTuple):
+    """The audit is for a named system. Where it has a library, this machine's copy stands in for that."""
+
+    system: NamedSystem
+    is_local: Callable[[str], bool]
+    """Whether a file is one of this machine's system libraries."""
+    is_replaced: Callable[[str], bool]
+    """Whether the other system has a build of its own: as of those, so of the interpreter."""
+
+
 @dataclass(frozen=True)
 class Machine:
     """All that a loader may know of the world: it reads neither `os.environ` nor `sys.platform`."""
@@ -125,6 +136,12 @@ class Machine:
     working_folder: str
     assumptions: Assumptions = field(default_factory=Assumptions)
     program: Program = field(default_factory=Program)
+    other: OtherSystem | None = None
+
+    @property
+    def shows_every_library(self) -> bool:
+        """Whether a library that is not found is known to be absent."""
+        return self.other.system.is_listed_in_full if self.other else self.has_system
 
 
 class Mode(IntFlag):

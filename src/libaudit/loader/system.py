@@ -9,9 +9,11 @@ from libaudit.binaries.contents import find_text
 from libaudit.binaries.elf.binary import ElfBinary
 from libaudit.binaries.records import Binary
 from libaudit.binaries.store import BinaryStore
+from libaudit.loader.records import Machine
 from libaudit.platforms import Platform
 from libaudit.wording import numbers_in
 
+_SYSTEM_FOLDER = re.compile(r"(/usr)?/lib(64|/\w+-linux-\w+)?")
 _MACHINE_ALIASES = {"amd64": "x86_64", "arm64": "aarch64", "x86": "i686"}
 
 
@@ -29,6 +31,12 @@ def _host_machine() -> str:
     if sys.platform == "win32":  # platform.machine() asks WMI, whose call ends the process under wine
         return os.environ.get("PROCESSOR_ARCHITEW6432") or os.environ.get("PROCESSOR_ARCHITECTURE", "amd64")
     return os.uname().machine
+
+
+def system_file_name(request: str, machine: Machine) -> str:
+    """The bare name of a path in a folder where packages put libraries. Any other request stays as it is."""
+    folder, name = os.path.split(request.removeprefix(machine.store.files.root))
+    return name if _SYSTEM_FOLDER.fullmatch(folder) else request
 
 
 def system_loader(store: BinaryStore, platform: Platform) -> str | None:

@@ -24,7 +24,8 @@ def confirm(report: Report, host: Host, options: Options, runner: Runner) -> Rep
 
 def obstacle_to_running(host: Host, options: Options) -> str | None:
     environment, here = host.environment, host_platform()
-    if environment.files.root or environment.files.overlay or options.assumptions.glibc:
+    assumptions = options.assumptions
+    if environment.files.root or environment.files.overlay or assumptions.glibc or assumptions.system:
         return "the audit is of another machine"
     if (environment.platform.system, environment.platform.machine) != (here.system, here.machine):
         return f"this machine cannot run {environment.platform} code"

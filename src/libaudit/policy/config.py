@@ -20,6 +20,7 @@ _KEYS = (
     "fail-on",
     "strict",
     "imports",
+    "system",
     "glibc",
     "cuda-driver",
     "cuda-arch",
@@ -43,6 +44,7 @@ class Config:
     severity: Mapping[str, Severity] = field(default_factory=dict)
     ignores: tuple[Ignore, ...] = ()
     strict: bool = False
+    system: str | None = None
 
 
 def load_config(path: str | None) -> Config:
@@ -116,6 +118,7 @@ def _parse(raw: object, path: str) -> Config:
         fail_on=_choice(table.get("fail-on", "error"), THRESHOLDS, "fail-on"),
         strict=_choice(table.get("strict", False), ("true", "false"), "strict") == "true",
         imports=_orders(table.get("imports", [])),
+        system=_text(table, "system"),
         glibc=_text(table, "glibc"),
         cuda_driver=_text(table, "cuda-driver"),
         cuda_arch=_text(table, "cuda-arch"),

@@ -11,6 +11,7 @@ from libaudit.packages.distributions import Distribution
 from libaudit.packages.environment import Environment
 from libaudit.platforms import Assumptions, Variables, changed
 from libaudit.process.contenders import Contender, Profile
+from libaudit.process.other_system import other_system
 from libaudit.process.run import START_UP, Attempt, Request, Run
 
 Progress = Callable[[str], None]
@@ -48,6 +49,7 @@ class Host(ABC):
             environment.files.working_folder,
             self._assumptions,
             self._program,
+            other_system(environment, self._assumptions.system),
         )
 
     def start(self, changes: Variables | None = None) -> Run:

@@ -130,6 +130,8 @@ class Run:
     """As they stand after the imports; `process.machine.variables` has them as at the start."""
     requests: list[Request] = field(default_factory=list)
     attempts: list[Attempt] = field(default_factory=list)
+    empty_searches: list[Attempt] = field(default_factory=list)
+    """Searches for a library that found nothing. Only one that makes a request fail is among `attempts`."""
     aborts: list[Abort] = field(default_factory=list)
     variable_setters: dict[str, Importer] = field(default_factory=dict)
     mode: Mode = Mode.NOW
@@ -159,6 +161,7 @@ class Run:
             variables=dict(self.variables),
             requests=list(self.requests),
             attempts=list(self.attempts),
+            empty_searches=list(self.empty_searches),
             aborts=list(self.aborts),
             variable_setters=dict(self.variable_setters),
             imported=dict(self.imported),

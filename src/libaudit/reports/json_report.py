@@ -4,6 +4,7 @@ import json
 from dataclasses import asdict
 from typing import Any
 
+from libaudit.reports.phrases import system_commands
 from libaudit.results import Dependency, Explanation, Finding, InventoryEntry, Match, Report
 
 SCHEMA_VERSION = 1
@@ -34,6 +35,8 @@ def _findings_document(report: Report) -> Document:
         "unreadable": [asdict(item) for item in report.unreadable],
         "limits": report.limits,
         "gaps": [asdict(gap) for gap in report.gaps],
+        "system_packages": report.system_packages,
+        "system_commands": [command for _, command in system_commands(report)],
     }
     if report.execution:
         document["executed"] = asdict(report.execution)

@@ -21,6 +21,8 @@ def render_markdown(report: Report, notes: bool) -> str:
         + "; ".join([phrases.audited(report), *phrases.set_aside(report)]),
     ]
     blocks += _bullets([f"**{kind}**: {_text(text)}" for kind, text in phrases.gaps(report)])
+    for lead, command in phrases.system_commands(report):
+        blocks.append(f"**{_text(lead)}** {_code(command)}")
     shown = [f for f in report.findings if notes or f.severity is not Severity.NOTE]
     for finding in shown:
         blocks += _finding(finding)

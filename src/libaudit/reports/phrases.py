@@ -3,6 +3,7 @@
 from collections import Counter
 
 from libaudit.results import Finding, Library, Remedy, Report, Severity, Target
+from libaudit.systems.managers import command
 from libaudit.wording import counted, listed
 
 
@@ -63,6 +64,17 @@ def gaps(report: Report) -> list[tuple[str, str]]:
     """All that a reader must know beside the findings, each after its label."""
     limits = (("limit", limit) for limit in report.assumed)
     return [*leftovers(report), *python_errors(report), *limits, *(("gap", str(gap)) for gap in report.gaps)]
+
+
+def system_commands(report: Report) -> list[tuple[str, str]]:
+    """Each line to paste, after the words that lead to it."""
+    rows = []
+    for install in report.system_installs:
+        lead = f"to install the {counted(len(install.packages), 'system package')} that it lacks"
+        if install.unmet:
+            lead += f" (no package is known for {listed(install.unmet, 8)})"
+        rows.append((f"{lead}:", command(install.manager, install.packages, unattended=True)))
+    return rows
 
 
 def outcome(finding: Finding) -> str | None:

@@ -23,6 +23,10 @@ def render_report(report: Report, screen: Screen, notes: bool = False) -> str:
         add_accepted(page, report)
     add_gaps(page, report)
     add_counts(page, report, notes)
+    for lead, command in phrases.system_commands(report):
+        page.line()
+        page.paragraph("", lead)
+        page.line((command, "cyan"))
     return page.render()
 
 

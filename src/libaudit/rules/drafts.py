@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from libaudit.binaries.demangle import demangle
 from libaudit.binaries.records import Binary
@@ -12,6 +13,9 @@ from libaudit.loader.records import LoadedObject, Route, Via
 from libaudit.process.run import START_UP, Certainty, Request, Run
 from libaudit.results import Evidence, Severity, fingerprint
 from libaudit.wording import library_stem, listed
+
+if TYPE_CHECKING:
+    from libaudit.rules.failures import Failure
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,8 @@ class Draft:
     """Drafts that share one are one finding, although each has a fingerprint of its own."""
     gravity: int = 0
     """Among the drafts of one finding and severity, the gravest gives the headline."""
+    absence: "Failure | None" = None
+    """A missing library, for which the audit adds what to install on the system."""
 
     @cached_property
     def fingerprint(self) -> str:

@@ -14,6 +14,7 @@ from libaudit.hosts.python.memory import Setback, state_of
 from libaudit.hosts.python.modules import finder_of
 from libaudit.loader.process import closure
 from libaudit.loader.records import Fault, LoadedObject, Mode, Outcome, Problem, Via
+from libaudit.loader.system import system_file_name
 from libaudit.process.run import Attempt, Run
 from libaudit.results import Gap
 
@@ -59,6 +60,8 @@ def answer(context: Context, step: steps.Step, sure: bool) -> Value:
         case steps.OpenUnknown():
             run.unread_openers[run.environment.owner(context.importers[-1].path)] = None
         case steps.Search(name):
+            if not run.process.sees_system:
+                return UNSEEN
             found = find_library(run, name)
             return found or (UNSEEN if _lacks(context, f"lib{name}.so") else None)
         case steps.Miss(path):
@@ -129,10 +132,17 @@ def _forgive(run: Run, request: str) -> None:
 
 def _lacks(context: Context, name: str) -> bool:
     """Notes that a search found nothing. True where it is to be taken for a success."""
-    attempt = _unrecorded(context, Problem(Fault.MISSING_LIBRARY, f"{name} is not found", None, name))
-    attempt.is_search = True
-    if state_of(context.run).world.grants_all:
+    machine = context.run.process.machine
+    if (
+        state_of(context.run).world.grants_all
+        or system_file_name(name, machine) in machine.assumptions.supplied
+    ):
         return True
+    certain = machine.other is None or machine.shows_every_library
+    problem = Problem(Fault.MISSING_LIBRARY, f"{name} is not found", None, name, certain=certain)
+    attempt = _unrecorded(context, problem)
+    attempt.is_search = True
+    context.run.empty_searches.append(attempt)
     note_setback(context, attempt)
     return False
 

@@ -140,6 +140,11 @@ class GlibcLinker:
             yield Problem(Fault.MISSING_VERSION, message, loaded, library, provider, tuple(versions))
 
     def _lacks(self, provider: LoadedObject | None, need: VersionNeed, requester: LoadedObject) -> bool:
+        other = self._machine.other
+        if other and other.is_replaced(requester.binary.path):
+            return False
+        if other and not first_release_with(need.version) and self._stands_in(provider):
+            return other.system.lacks_version(need.version)
         if self._machine.assumptions.glibc and (first := first_release_with(need.version)):
             # The other machine has system libraries of its own, built for its glibc.
             replaced = requester.via in (Via.LD_SO_CACHE, Via.DEFAULT_FOLDER, Via.PROGRAM_LOADER)
@@ -149,6 +154,11 @@ class GlibcLinker:
             and elf_of(provider).has_version_definitions
             and need.version not in provider.binary.versions
         )
+
+    def _stands_in(self, provider: LoadedObject | None) -> bool:
+        """Whether the named system has its own build of it, whose versions only the data can tell."""
+        other = self._machine.other
+        return bool(other and (provider is None or other.is_replaced(provider.binary.path)))
 
     def _symbol_problems(
         self, loaded: LoadedObject, lookup: Lookup, names: _Names, mode: Mode
@@ -163,6 +173,8 @@ class GlibcLinker:
         lacking: dict[str, dict[str, str | None]] = {}
         for version, unresolved in lookup.unresolved.items():
             if self._machine.assumptions.glibc and first_release_with(version or ""):
+                continue
+            if version in libraries and self._stands_in(names.get(libraries[version])):
                 continue
             for name in unresolved - deferred:
                 if self._machine.executable or not self._machine.program.brings_symbol(name):

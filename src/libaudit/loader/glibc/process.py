@@ -70,7 +70,9 @@ class GlibcProcess(ElfProcess):
         return twin
 
     def cached_names(self) -> list[str]:
-        return self._search.cached_names()
+        other = self.machine.other
+        names = sorted(other.system.libraries) if other else self._search.cached_names()
+        return [*names, *sorted(self.machine.assumptions.supplied)]
 
     def candidates(self, name: str, requester: LoadedObject | None) -> Iterator[Candidate]:
         return itertools.chain.from_iterable(self._search.path_lists(name, requester, self._program))
@@ -124,7 +126,7 @@ class GlibcProcess(ElfProcess):
         denied: Problem | None = None
         for path_list in self._search.path_lists(name, requester, self._program):
             for candidate in path_list:
-                binary = store.examine(candidate.path)
+                binary = self._examine(candidate.path, name)
                 if binary is None:
                     if store.files.is_link_loop(candidate.path):  # G24
                         break
@@ -147,9 +149,9 @@ class GlibcProcess(ElfProcess):
             return denied
         if foreign:
             return self._foreign(name, foreign, parent)
-        if self._is_assumed(name):
+        if self._is_assumed(name, parent):
             return Edge(name, None, Via.ASSUMED)
-        return _not_found(name, parent, certain=self.machine.has_system or "/" in name)
+        return _not_found(name, parent, certain=self.machine.shows_every_library or "/" in name)
 
     def _names(self) -> Mapping[str, LoadedObject]:
         """G43: a filter's target also moves in the list of loaded objects, and that order decides G1."""

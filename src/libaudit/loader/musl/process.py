@@ -76,7 +76,7 @@ class MuslProcess(ElfProcess):
         denied = None
         for candidate in self._search.candidates(name, self._program if opening else requester):  # M3
             path = candidate.path
-            binary = store.examine(path)
+            binary = self._examine(path, name)
             if isinstance(binary, ElfBinary):
                 return self._accept(binary, name, candidate, parent)
             if binary is None and store.files.is_link_loop(path):
@@ -90,9 +90,9 @@ class MuslProcess(ElfProcess):
                 denied = denied or path
         if denied:  # the program may run as a user who can read it
             return _refused(Fault.BAD_FILE, name, parent, "Permission denied", denied, certain=False)
-        if self._is_assumed(name):
+        if self._is_assumed(name, parent):
             return Edge(name, None, Via.ASSUMED)
-        certain = self.machine.has_system or "/" in name
+        certain = self.machine.shows_every_library or "/" in name
         return _refused(Fault.MISSING_LIBRARY, name, parent, "No such file or directory", certain=certain)
 
     def _musl_itself(self, name: str) -> Edge:

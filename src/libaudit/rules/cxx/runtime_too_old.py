@@ -6,6 +6,7 @@ from libaudit.rules import remedies
 from libaudit.rules.cxx import visual_cxx
 from libaudit.rules.drafts import Draft, Proposal, owner_name
 from libaudit.rules.failures import Failure
+from libaudit.rules.named_system import lacking_system, too_old_there
 from libaudit.rules.rule import Rule
 from libaudit.runtimes import cxx
 from libaudit.wording import listed
@@ -13,6 +14,8 @@ from libaudit.wording import listed
 
 def _diagnose(failure: Failure) -> Draft | None:
     provider = failure.problem.provider
+    if (system := lacking_system(failure)) and failure.problem.name.startswith("libstdc++"):
+        return too_old_there(failure, system, "cxx-runtime-too-old", ("libstdc++", "system"))
     if failure.problem.fault is Fault.MISSING_VERSION and provider and cxx.is_libstdcxx(provider.binary):
         return _too_old(failure, provider)
     return visual_cxx.diagnose(failure)

@@ -14,10 +14,11 @@ from libaudit.rules.drafts import Draft, Proposal
 from libaudit.rules.failures import Failure, failures_of
 from libaudit.rules.loading import delay_loads
 from libaudit.rules.loading.absences import first_spelling, wanted_name
+from libaudit.rules.loading.other_builds import from_conda, other_wheels
 from libaudit.rules.rule import Rule, Turn
 from libaudit.wording import library_stem, listed
 
-_GPU_DRIVER = re.compile(
+GPU_DRIVER = re.compile(
     r"libcuda\.so|libnvidia-|libnvcuvid|nvcuda\.dll|libamdhip|libze_loader", re.IGNORECASE
 )
 _STRIPPED = "strip can do this to a file that patchelf has changed, as in wheel repair"
@@ -70,12 +71,7 @@ def _missing_library(failure: Failure) -> Draft:
     ]
     if others and not elsewhere:
         details.append(f"the environment has {listed(others)}, which is no substitute")
-    proposals.append(
-        Proposal(
-            f"install the package that provides {name}, "
-            f"or a build of {failure.victim.name} that does not need it"
-        )
-    )
+    proposals += [*from_conda(failure, name), *other_wheels(failure, name)]
     reason = f"{name} is not found" if failure.problem.certain else f"{name} has to come from the machine"
     draft = failure.draft(
         "load-missing-library", reason, (library_stem(name),),
@@ -84,11 +80,21 @@ def _missing_library(failure: Failure) -> Draft:
     if first_spelling(failure) != failure.problem.name:
         said = failure.attempt.complaint
         draft = replace(draft, symptom=said, claim=Refused(said, frozenset()) if said else None, terms=[name])
-    # Having no GPU is never an alarm, and a standard module that nothing uses harms nobody.
+    return replace(
+        draft, severity=Severity.NOTE if _is_harmless(failure) else draft.severity, absence=failure
+    )
+
+
+def is_alarming(failure: Failure) -> bool:
+    return failure.severity(when_optional=Severity.NOTE) is not Severity.NOTE and not _is_harmless(failure)
+
+
+def _is_harmless(failure: Failure) -> bool:
+    """Having no GPU is never an alarm, and a standard module that nothing uses harms nobody."""
     importers = failure.attempt.importers
-    unused = bool(importers) and environment.owner(importers[0].path).kind == "stdlib"
-    harmless = failure.attempt.request.certainty < Certainty.NAMED and (unused or _GPU_DRIVER.match(name))
-    return replace(draft, severity=Severity.NOTE) if harmless else draft
+    unused = bool(importers) and failure.run.environment.owner(importers[0].path).kind == "stdlib"
+    is_driver = GPU_DRIVER.match(wanted_name(failure)) is not None
+    return failure.attempt.request.certainty < Certainty.NAMED and (unused or is_driver)
 
 
 def _searched(failure: Failure) -> str:
@@ -102,6 +108,9 @@ def _searched(failure: Failure) -> str:
         candidate.via.via if isinstance(candidate.via, Inherited) else candidate.via
         for candidate in candidates
     ]
+    if other := failure.run.process.machine.other:
+        how = "does not have it" if other.system.is_listed_in_full else "may not have it"
+        return f"{other.system.name} {how}, unless it is installed there"
     if environment.platform.libc == "glibc" and Via.DEFAULT_FOLDER in ways:
         ways.insert(ways.index(Via.DEFAULT_FOLDER), Via.LD_SO_CACHE)
     if ways in ([], [Via.BY_PATH]):
@@ -135,6 +144,7 @@ def _read(run: Run) -> None:
         if failure.problem.fault is Fault.MISSING_LIBRARY:
             run.environment.copies_of(wanted_name(failure))
             _searched(failure)
+            from_conda(failure, wanted_name(failure))
     delay_loads.unmet(run)
 
 

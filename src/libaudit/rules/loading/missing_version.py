@@ -5,6 +5,7 @@ from libaudit.loader.records import Fault
 from libaudit.rules.drafts import Draft, Proposal, name_of, owner_name
 from libaudit.rules.failures import Failure
 from libaudit.rules.loading.releases import cause_of, matching_releases
+from libaudit.rules.named_system import lacking_system, too_old_there
 from libaudit.rules.rule import Rule, Turn
 from libaudit.runtimes.cxx import newest
 from libaudit.wording import dotted, listed
@@ -17,6 +18,8 @@ def _diagnose(failure: Failure) -> Draft | None:
     wanted = newest(problem.lacking, problem.lacking[0]) or problem.lacking[0]
     if wanted.startswith("GLIBC_"):
         return _newer_glibc(failure, wanted)
+    if system := lacking_system(failure):
+        return too_old_there(failure, system, "load-missing-version", (victim.key, "system"))
     provider = problem.provider
     assert provider
     has = newest(provider.binary.versions, wanted)

@@ -1,0 +1,76 @@
+"""Which of the audited system's packages could supply a missing library."""
+
+import re
+from collections.abc import Iterator
+
+from libaudit.loader.records import Fault
+from libaudit.loader.system import glibc_release, system_file_name
+from libaudit.memo import remembered
+from libaudit.packages.environment import Environment
+from libaudit.process.run import Attempt, Run
+from libaudit.rules.failures import Failure
+from libaudit.systems.managers import Manager, Offer, manager_for
+from libaudit.systems.named import NamedSystem
+from libaudit.wording import library_stem
+
+_RELEASE_FIELD = re.compile(r"""^[ \t]*(ID|ID_LIKE|VERSION_ID)=["']?([^"'\r\n]*)""", re.MULTILINE)
+
+
+def manager_of(run: Run) -> Manager | None:
+    other = run.process.machine.other
+    return _manager(run.environment, other.system if other else None)
+
+
+@remembered
+def _manager(environment: Environment, named: NamedSystem | None) -> Manager | None:
+    platform, files = environment.platform, environment.files
+    if platform.system != "linux":
+        return Manager("brew") if platform.system == "macos" else None
+    if named:
+        family, release = re.split("[:_]|$", named.name, maxsplit=1)
+        return manager_for([family], release, named.glibc, platform.machine)
+    if not environment.has_system:
+        return Manager("apk") if platform.libc == "musl" else None
+    texts = (files.read_text(files.locate(f"{folder}/os-release")) for folder in ("/etc", "/usr/lib"))
+    fields = dict(_RELEASE_FIELD.findall(next(filter(None, texts), "")))
+    names = f"{fields.get('ID', '')} {fields.get('ID_LIKE', '')}".lower().split()
+    glibc = glibc_release(environment.store, platform)
+    manager = manager_for(names, fields.get("VERSION_ID", "").strip(), glibc, platform.machine)
+    # Beside glibc, musl has no libraries from the system's packages.
+    return None if manager and platform.libc == "musl" and manager.program != "apk" else manager
+
+
+def own_offer(manager: Manager, failure: Failure) -> Offer | None:
+    """For the very name that the failure is about."""
+    offer = _offer(manager, failure.run, failure.problem.name, failure.attempt.is_search)
+    # A file that was linked against an unversioned name was not built with the system's library.
+    return None if offer and offer.is_for_development and failure.problem.requester else offer
+
+
+def offers_for(manager: Manager, failure: Failure) -> list[Offer]:
+    """The likeliest first. Code that opens a library tries several names, of which any may do."""
+    run, stem = failure.run, library_stem(failure.problem.name.rpartition("/")[2])
+    misses = [] if failure.attempt.outcome.root else list(_misses_beside(failure))
+    misses.sort(key=lambda miss: not miss.outcome.problems[0].name.rpartition("/")[2].startswith(stem))
+    others = (_offer(manager, run, miss.outcome.problems[0].name, miss.is_search) for miss in misses)
+    offers = dict.fromkeys(filter(None, [own_offer(manager, failure), *others]))
+    return sorted(offers, key=lambda offer: offer.is_for_development)
+
+
+def _misses_beside(failure: Failure) -> Iterator[Attempt]:
+    for attempt in (*failure.run.attempts, *failure.run.empty_searches):
+        problems = attempt.outcome.problems
+        is_miss = problems and not attempt.outcome.root and problems[0].fault is Fault.MISSING_LIBRARY
+        if is_miss and attempt.importers[-1:] == failure.attempt.importers[-1:]:
+            yield attempt
+
+
+def _offer(manager: Manager, run: Run, request: str, is_search: bool) -> Offer | None:
+    if manager.program == "brew":
+        is_bundled = request.startswith(("@loader_path", *run.environment.import_path.folders))
+        return None if is_bundled else manager.holding(run.environment.on_target(request))
+    name = system_file_name(request, run.process.machine)
+    if "/" in name:
+        return None
+    is_any_release = is_search and (name == request or "*" in name)
+    return manager.answering_search(name) if is_any_release else manager.holding(name)

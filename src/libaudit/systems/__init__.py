@@ -1,0 +1,1 @@
+"""What operating systems have, and what their package managers call it."""

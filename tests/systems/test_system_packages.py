@@ -1,0 +1,165 @@
+"""Which packages a report names. The stand-ins have the sonames of real libraries."""
+
+import shutil
+from dataclasses import replace
+
+import pytest
+
+import libaudit
+from libaudit.systems import debian
+from tests.support.building import alarms, compile_library, only
+from tests.support.command import libaudit_command
+from tests.support.packing import RootVenv, assemble_root
+from tests.support.reports import valid_report
+
+DEBIAN_12 = 'PRETTY_NAME="Debian GNU/Linux 12 (bookworm)"\nVERSION_ID="12"\nID=debian\n'
+LINE = "apt-get update && apt-get install -y --no-install-recommends "
+
+
+@pytest.fixture(scope="module")
+def stand_in(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("libraries")
+
+    def library(name):
+        return folder / name if (folder / name).exists() else compile_library(folder / name, "provider.c")
+
+    return library
+
+
+@pytest.fixture
+def image(tmp_path):
+    venv = RootVenv(assemble_root(tmp_path / "root"), "/opt/venv")
+    (venv.root / "etc/os-release").write_text(DEBIAN_12)
+    return venv
+
+
+def packages_for(venv, source, system="debian:12"):
+    venv.package("wrapper", f"import ctypes, ctypes.util, os\n{source}\n")
+    return venv.scan("wrapper", system=system).system_packages
+
+
+def test_one_round_is_enough_though_each_failure_hides_the_next(image, stand_in):
+    optional = "try:\n    from . import _fast\nexcept ImportError:\n    pass\n"
+    app = image.package("app", f"{optional}from . import _first\nimport scanner\n")
+    app.extension("caller.c", name="_fast", links=[stand_in("libsndfile.so.1")])
+    app.extension("caller.c", name="_first", links=[stand_in("libGL.so.1"), stand_in("libglib-2.0.so.0")])
+    scanner = image.package("scanner", "from . import _core, _types\n")
+    scanner.extension("caller.c", links=[stand_in("libzbar.so.0")])
+    scanner.extension("caller.c", name="_types", links=[stand_in("libmagic.so.1")])
+
+    report = libaudit.scan(image.inner, root=image.root, imports=["app"])
+
+    assert report.system_packages == ("libgl1", "libglib2.0-0", "libmagic1", "libzbar0")
+    remedy = report.findings[0].remedies[0]
+    assert remedy.command == "apt-get install libgl1 libglib2.0-0 libmagic1 libzbar0"
+    for name in ("libGL.so.1", "libglib-2.0.so.0", "libzbar.so.0", "libmagic.so.1"):
+        assert name in image.run("import app").stderr
+        assert debian.table(12).packages[name] in report.system_packages
+        shutil.copy(stand_in(name), image.root / "usr/lib")
+    assert image.run("import app").returncode == 0
+    healthy = libaudit.scan(image.inner, root=image.root, imports=["app"])
+    assert (alarms(healthy), healthy.system_packages) == ([], ())
+
+
+def test_the_report_ends_with_the_line_and_an_ignore_takes_it_away(image, stand_in):
+    image.package("app").extension("caller.c", links=[stand_in("libGL.so.1"), stand_in("libvendor.so.3")])
+    scan = ["scan", "--root", image.root, image.inner]
+
+    *_, lead, line = libaudit_command(*scan, env={"COLUMNS": 200}).stdout.splitlines()
+    assert (line, "libvendor.so.3" in lead) == (LINE + "libgl1", True)
+    document = valid_report(libaudit_command(*scan, "--format", "json").stdout)
+    assert (document["system_packages"], document["system_commands"]) == (["libgl1"], [line])
+    assert libaudit.scan(image.inner, root=image.root, ignore=["load-missing-library"]).system_packages == ()
+
+
+@pytest.mark.parametrize(
+    ("release", "command"),
+    [
+        (DEBIAN_12, "apt-get install libasound2"),
+        ("ID=debian\r\nVERSION_ID='13'\r\n", "apt-get install libasound2t64"),
+        ('ID=linuxmint\nID_LIKE="ubuntu debian"\n', "apt-get install libasound2"),
+        ('ID="rocky"\nID_LIKE="rhel centos fedora"\n', "dnf install 'libasound.so.2()(64bit)'"),
+        ('ID="sles"\n', "zypper install 'libasound.so.2()(64bit)'"),
+        ("ID=alpine\n", "apk add so:libasound.so.2"),
+        ("ID=nixos\n", None),
+        ("", None),
+    ],
+)
+def test_the_command_is_that_of_the_audited_system(image, stand_in, release, command):
+    (image.root / "etc/os-release").write_text(release)
+    image.package("app").extension("caller.c", links=[stand_in("libasound.so.2")])
+
+    finding = only(libaudit.scan(image.inner, root=image.root, imports=["app"]), "load-missing-library")
+
+    assert [remedy.command for remedy in finding.remedies] == [command]
+
+
+TRY_EACH = """
+for name in {}:
+    try:
+        library = ctypes.CDLL(name)
+        break
+    except OSError:
+        pass
+else:
+    raise ImportError("no library")
+"""
+FIND = """
+name = ctypes.util.find_library({!r})
+if not name:
+    raise ImportError("no library")
+ctypes.CDLL(name)
+"""
+
+
+@pytest.mark.parametrize(
+    ("source", "packages"),
+    [
+        ("ctypes.CDLL('libzbar.so')", ["libzbar-dev"]),
+        (TRY_EACH.format(["libzbar.so", "libzbar.so.0", "zbar.dll"]), ["libzbar0"]),
+        (TRY_EACH.format(["libzbar.so.7", "libzbar.so"]), ["libzbar-dev"]),
+        (FIND.format("zbar"), ["libzbar0"]),
+        (FIND.format("zbar") + FIND.format("magic"), ["libmagic1", "libzbar0"]),
+        ("ctypes.CDLL(ctypes.util.find_library('zbar') or 'libzbar.so')", ["libzbar0"]),
+        ("ctypes.util.find_library('magic')\nctypes.CDLL('libzbar.so')", ["libzbar-dev"]),
+        ("ctypes.CDLL('/usr/lib/x86_64-linux-gnu/libzbar.so.0')", ["libzbar0"]),
+        ("ctypes.CDLL(os.path.dirname(__file__) + '/libzbar.so.0')", []),
+        ("ctypes.CDLL('libnss3.so')", ["libnss3"]),
+    ],
+)
+def test_a_development_package_only_where_nothing_else_will_do(venv, source, packages):
+    assert list(packages_for(venv, source)) == packages
+
+
+def test_a_library_that_a_wheel_should_bring_is_not_taken_from_the_system(venv, stand_in):
+    assert debian.table(12).packages["libtorch.so"].endswith("-dev")
+    venv.package("vision").extension("caller.c", links=[stand_in("libtorch.so")])
+    report = venv.scan("vision", system="debian:12")
+    assert (alarms(report), report.system_packages) == (["error load-missing-library"], ())
+
+
+def test_a_release_that_the_system_does_not_have(venv):
+    assert packages_for(venv, "ctypes.CDLL('libssl.so.1.1')", "debian:11") == ()  # part of its base
+    report = venv.scan("wrapper", system="debian:12")
+    assert report.system_packages == ()
+    assert "Debian 12 has no libssl.so.1.1; its libssl.so.3 is no substitute" in report.findings[0].details
+
+
+def test_an_optional_library_is_named_and_stays_out_of_the_line(venv, stand_in):
+    venv.package("app", "").library("plugins/libsql.so", "caller.c", links=[stand_in("libpq.so.5")])
+    report = venv.scan(system="debian:12")
+    note = next(finding for finding in report.findings if "libpq.so.5" in finding.terms)
+    assert (note.remedies[-1].command, report.system_packages) == ("apt-get install libpq5", ())
+
+
+def test_a_finding_that_a_real_run_refutes_asks_for_nothing(venv):
+    assert packages_for(venv, "ctypes.CDLL('libzbar.so.0')") == ("libzbar0",)
+    report = venv.scan("wrapper", system="debian:12")
+    assert replace(report, findings=(replace(report.findings[0], confirmed=False),)).system_packages == ()
+
+
+@pytest.mark.parametrize(("library", "offered"), [("libGL.so.1", True), ("libzbar.so.0", False)])
+def test_another_wheel_is_offered_only_for_what_it_does_without(venv, stand_in, library, offered):
+    venv.package("opencv-python", module="cv2").extension("caller.c", links=[stand_in(library)])
+    finding = only(venv.scan("cv2", system="debian:12"), "load-missing-library")
+    assert any("opencv-python-headless" in (remedy.command or "") for remedy in finding.remedies) == offered
