@@ -40,6 +40,8 @@ class Environment:
     """For each file that is only installed in thought, its name in its wheel: `a.whl!/pkg/x.so`."""
     absent_requirements: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """By distribution, what an installer would add that the audit goes without."""
+    given_wheels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """By key, the distributions whose wheel files are the target, each with its platform tags."""
     description: str = ""
     """How an error names it, where its path would not do."""
     bundle: Bundle | None = None

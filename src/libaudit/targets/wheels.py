@@ -7,7 +7,7 @@ from libaudit.files.system import FileSystem
 from libaudit.platforms import changed
 from libaudit.targets import local, roots
 from libaudit.targets.base import Subject, Wanted
-from libaudit.wording import listed
+from libaudit.wording import canonical_name, listed
 
 
 def accepts(wanted: Wanted) -> bool:
@@ -24,9 +24,11 @@ def open_target(wanted: Wanted) -> Subject:
         wanted.progress(f"unpacking {os.path.basename(path)}")
         wheels.append(read_wheel(path, wanted.scratch()))
     names = listed(wheel.file_name for wheel in wheels)
+    tags = {canonical_name(w.project): tuple(sorted({tag.platform for tag in w.tags})) for w in wheels}
     if rest.paths:
         before = roots.open_target(rest) if is_rooted else local.open_target(rest)
         environment = installed_into(before.environment, wheels, before.variables, wanted.scratch())
+        environment.given_wheels = tags
         return replace(before, environment=environment, before=before.environment, additions=names)
     root = (
         roots.open_root(rest)
@@ -36,7 +38,7 @@ def open_target(wanted: Wanted) -> Subject:
     environment = installed_alone(root.files, wheels, root.variables, wanted.scratch())
     environment.limits += root.limits
     environment.gaps += root.gaps
-    environment.description = names
+    environment.description, environment.given_wheels = names, tags
     return Subject(environment, root.variables, reported_as=(wheels[0].path, "wheel"))
 
 
