@@ -1,10 +1,12 @@
 """The functions that `libaudit` offers to programs. The command line calls the same ones."""
 
+import gc
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from libaudit.audit.options import Options, parse_assumptions
+from libaudit.audit.platforms import of_all_platforms
 from libaudit.audit.report import Audit
 from libaudit.audit.session import Session, open_session
 from libaudit.errors import UsageError
@@ -12,6 +14,8 @@ from libaudit.policy.config import Config, split_names
 from libaudit.policy.policy import Policy, load_policy
 from libaudit.process.host import Progress
 from libaudit.results import Explanation, Report
+from libaudit.targets.locks import platforms_of
+from libaudit.targets.selection import parse_selection
 from libaudit.wording import counted
 
 StrPath = str | os.PathLike[str]
@@ -32,6 +36,14 @@ def scan(
     baseline: StrPath | None = None,
     ignore: Sequence[str] = (),
     strict: bool | None = None,
+    platforms: Sequence[str] = (),
+    python: str | None = None,
+    extras: Sequence[str] = (),
+    groups: Sequence[str] = (),
+    default_groups: bool = True,
+    with_packages: Sequence[str] = (),
+    offline: bool = False,
+    no_cache: bool = False,
     progress: Progress | None = None,
 ) -> Report:
     """Audit an environment, or with `imports` only the process that imports these, in this order.
@@ -42,7 +54,10 @@ def scan(
     """
     policy = load_policy(config, baseline, ignore, strict=strict)
     options = options_for(policy, imports, env, root, glibc, cuda_driver, cuda_arch, progress, system)
-    return scan_with(target, options, policy)
+    selection = parse_selection(
+        platforms, python, extras, groups, default_groups, with_packages, offline, no_cache
+    )
+    return scan_with(target, replace(options, selection=selection), policy)
 
 
 def explain(
@@ -71,22 +86,29 @@ def scan_with(
     """With a time limit in `seconds` this executes the target's code, which the public functions never do."""
     is_whole = not options.imports
     orders = policy.config.imports if is_whole else ()
-    with open_session(_paths(target), options, one_process=bool(orders)) as session:
-        audits = _audits_of_orders(session, policy.config) if orders else None
 
-        def judged(report: Report) -> Report:
-            scope = (
-                f"audited only the {counted(len(orders), 'import order')} that {policy.config.source} lists"
-            )
-            return policy.apply(
-                replace(report, assumed=(*report.assumed, scope)) if orders else report, is_whole
-            )
+    def judged(report: Report) -> Report:
+        scope = f"audited only the {counted(len(orders), 'import order')} that {policy.config.source} lists"
+        return policy.apply(replace(report, assumed=(*report.assumed, scope)) if orders else report, is_whole)
 
-        if seconds is None:
-            return judged(session.report(audits) if audits else session.scan())
-        from libaudit.observe.real_scan import scan_for_real
+    def scanned(options: Options, judged: Callable[[Report], Report]) -> Report:
+        with open_session(_paths(target), options, one_process=bool(orders)) as session:
+            audits = _audits_of_orders(session, policy.config) if orders else None
+            if seconds is None:
+                return judged(session.report(audits) if audits else session.scan())
+            from libaudit.observe.real_scan import scan_for_real
 
-        return scan_for_real(session, audits, judged, seconds, execute)
+            return scan_for_real(session, audits, judged, seconds, execute)
+
+    platforms = platforms_of(_paths(target), options.selection, options.root is not None)
+    if len(platforms) < 2:
+        return scanned(options, judged)
+    reports = []
+    for platform in platforms:
+        selection = replace(options.selection, platforms=(platform,))
+        reports.append(scanned(replace(options, selection=selection), lambda report: report))
+        gc.collect()  # so that several platforms take the memory of one
+    return judged(of_all_platforms(reports))
 
 
 def _audits_of_orders(session: Session, config: Config) -> list[Audit]:

@@ -111,6 +111,8 @@ class Finding:
     claim: Claim | None = field(default=None, repr=False)
     system_install: SystemInstall | None = None
     """For missing libraries: all that its imports lack, with what only shows once the first is there."""
+    platforms: tuple[str, ...] = ()
+    """For a lock or requirements file: those on which it occurs."""
 
     @property
     def libraries(self) -> tuple[Library, ...]:
@@ -224,6 +226,31 @@ class Requirement:
 
 
 @dataclass(frozen=True)
+class Package:
+    """One release that a lock or requirements file installs."""
+
+    name: str
+    version: str
+    platforms: tuple[str, ...]
+    requires: tuple[str, ...] = field(default=(), compare=False)
+    """Canonical names."""
+    build: str | None = None
+    """conda's build string."""
+
+
+@dataclass(frozen=True)
+class PlatformAudit:
+    """One of the platforms that a lock or requirements file was audited for."""
+
+    name: str
+    python: str | None
+    library_count: int
+    package_count: int
+    milder: tuple[tuple[str, Severity], ...] = field(default=(), repr=False)
+    """By fingerprint, the findings that are worse on another platform."""
+
+
+@dataclass(frozen=True)
 class Accepted:
     """A finding that does not count."""
 
@@ -258,6 +285,9 @@ class Report:
     strict: bool = False
     """A gap fails the audit."""
     execution: Execution | None = None
+    platforms: tuple[PlatformAudit, ...] = ()
+    resolved: tuple[Package, ...] = ()
+    """These two are empty unless the target is a lock or requirements file."""
 
     @property
     def limits(self) -> tuple[str, ...]:

@@ -175,7 +175,8 @@ def remove_command(environment: Environment, package: Distribution) -> str:
         return project_command(environment, project, "remove", options, [package.name])
     # A sync would also remove whatever was installed by hand.
     only_lock = "--no-sync" if project.tool == "uv" else "--lock"
-    return f"{project_command(environment, project, 'remove', [only_lock], [package.name])} && {uninstall}"
+    removal = project_command(environment, project, "remove", [only_lock], [package.name])
+    return removal if environment.locked_by else f"{removal} && {uninstall}"
 
 
 def _rebuild(environment: Environment, change: Rebuild) -> str | None:

@@ -9,6 +9,7 @@ from libaudit.errors import UsageError
 from libaudit.platforms import Assumptions, changed
 from libaudit.process.host import Progress
 from libaudit.systems import named
+from libaudit.targets.selection import Selection
 from libaudit.wording import numbers_in
 
 
@@ -20,6 +21,7 @@ class Options:
     root: str | None = None
     assumptions: Assumptions = field(default_factory=Assumptions)
     progress: Progress = lambda step: None
+    selection: Selection = field(default_factory=Selection)
     with_inventory: bool = True
     """Listing every library costs a read of each, which an output that shows no list can spare."""
 

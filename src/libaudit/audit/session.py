@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from libaudit.audit.findings import finding_of
 from libaudit.audit.merge import Case, causes_in
 from libaudit.audit.options import Options
+from libaudit.audit.platforms import of_one_platform
 from libaudit.audit.report import Audit, build_report
 from libaudit.audit.verify import Verifier, severities_in
 from libaudit.errors import TargetError
@@ -43,7 +44,15 @@ def open_session(targets: Sequence[str], options: Options, one_process: bool = F
         if gc.isenabled():
             gc.disable()
             stack.callback(gc.enable)
-        wanted = Wanted(targets, options.root, options.overrides, options.progress, scratch)
+        wanted = Wanted(
+            targets,
+            options.root,
+            options.overrides,
+            options.progress,
+            scratch,
+            options.selection,
+            options.assumptions,
+        )
         yield Session(open_target(wanted), options, one_process or bool(options.imports))
 
 
@@ -112,6 +121,8 @@ class Session:
         if subject.others and len(labels) == 1 and not gaps:
             gaps = [not_audited(left_out("other environments", subject.others))]
         report = build_report(audits, findings, self.options.with_inventory)
+        if subject.environment.locked_by:
+            report = of_one_platform(report, subject.environment)
         path, kind = subject.reported_as or (report.target.path, report.target.kind)
         return replace(
             report,

@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -12,6 +14,8 @@ from libaudit.cli.output import deliver, progress_line, say, say_gaps, screen_fo
 from libaudit.errors import LibauditError, UsageError
 
 if TYPE_CHECKING:
+    from libaudit.audit.options import Options
+    from libaudit.policy.policy import Policy
     from libaudit.queries.snapshots import Snapshot
     from libaudit.results import Report, Unreadable
 
@@ -19,40 +23,67 @@ if TYPE_CHECKING:
 def diff(
     sources: Annotated[
         list[str],
-        typer.Argument(metavar="SOURCE", help="Environments, or reports saved by scan --format json."),
+        typer.Argument(
+            metavar="SOURCE", help="Environments, lock files, or reports saved by scan --format json."
+        ),
     ],
     imports: options.Imports = None,
     env: options.Variables = None,
     root: options.Root = None,
+    platforms: options.Platforms = None,
+    python: options.Python = None,
+    extras: options.Extras = None,
+    dependency_groups: options.Groups = None,
+    no_default_groups: options.NoDefaultGroups = False,
+    offline: options.Offline = False,
+    no_cache: options.NoCache = False,
     output_format: options.PlainOutputFormat = PlainFormat.TEXT,
     output: options.Output = None,
     config: options.Config = None,
     colour: options.Colouring = Colour.AUTO,
 ) -> None:
-    """Show what differs between environments or saved reports. Nothing is run.
+    """Show what differs between environments, locks or saved reports. Nothing is run.
 
     Those that are alike are grouped. Exit status: 0 all the same, 1 some differ, 2 one could not be read.
     """
     from libaudit.queries.diff import group_alike
     from libaudit.reports import differences
+    from libaudit.targets.selection import Selection, parse_selection
     from libaudit.wording import printable
 
     if len(sources) < 2:
         raise UsageError("diff needs at least two environments or saved reports")
+    selection = parse_selection(
+        platforms, python, extras, dependency_groups, not no_default_groups, (), offline, no_cache
+    )
     failures: list[Unreadable] = []
     with progress_line() as progress:
 
-        def scan(target: str) -> "Report":
+        def settings(target: str) -> tuple["Options", "Policy"]:
             from libaudit import api
             from libaudit.policy.policy import load_policy
 
             policy, variables = load_policy(config, use_baseline=False), options.parse_variables(env)
             asked = api.options_for(policy, imports or (), variables, root, progress=progress)
-            report = api.scan_with(target, asked, policy)
+            # An environment beside a lock has made its choices.
+            chooses = _is_lock(target) or not any(map(_is_lock, sources))
+            return replace(asked, selection=selection if chooses else Selection(no_cache=no_cache)), policy
+
+        def scan(target: str) -> "Report":
+            from libaudit import api
+
+            report = api.scan_with(target, *settings(target))
             say_gaps(report)
             return report
 
         groups = group_alike(_snapshots(sources, scan, failures))
+        for number, group in enumerate(groups[1:], 1):
+            if _is_lock(before := groups[0].members[0]) and _is_lock(after := group.members[0]):
+                from libaudit.queries.causes import narrowed
+
+                groups[number] = replace(
+                    group, difference=narrowed(group.difference, before, after, settings(after)[0])
+                )
     # One node's broken report must not hide what the others show.
     if len(sources) - len(failures) > 1:
         if output_format is PlainFormat.JSON:
@@ -92,6 +123,14 @@ def _snapshots(
             failures.append(Unreadable(source, str(error)))
 
 
+def _is_lock(source: str) -> bool:
+    from libaudit.targets.locks import is_lock_name
+
+    with suppress(UsageError):
+        return is_lock_name(source) and not _is_saved_report(source)
+    return False
+
+
 def _is_saved_report(source: str) -> bool:
     from libaudit.files.text import decode_text
 
@@ -104,6 +143,6 @@ def _is_saved_report(source: str) -> bool:
             start = decode_text(file.read(64)).lstrip()
     except (OSError, UnicodeError):
         return False
-    if start.startswith("$ENV = ") or source.lower().endswith((".txt", ".log", ".md", ".html")):
+    if start.startswith("$ENV = ") or source.lower().endswith((".log", ".md", ".html")):
         raise UsageError(f"{source} is no JSON report; save one with `libaudit scan --format json`")
     return start.startswith("{")

@@ -1,5 +1,6 @@
 """`libaudit explain`."""
 
+from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -24,6 +25,14 @@ def explain(
     glibc: options.Glibc = None,
     cuda_driver: options.CudaDriver = None,
     cuda_arch: options.CudaArch = None,
+    platforms: options.Platforms = None,
+    python: options.Python = None,
+    extras: options.Extras = None,
+    groups: options.Groups = None,
+    no_default_groups: options.NoDefaultGroups = False,
+    additions: options.With = None,
+    offline: options.Offline = False,
+    no_cache: options.NoCache = False,
     output_format: options.PlainOutputFormat = PlainFormat.TEXT,
     output: options.Output = None,
     fail_on: options.FailOn = None,
@@ -33,14 +42,18 @@ def explain(
     """Show what something is, who loads it, what it needs and its findings. Nothing is run."""
     from libaudit import api
     from libaudit.policy.policy import load_policy
+    from libaudit.targets.selection import parse_selection
 
     policy = load_policy(config, fail_on=fail_on)
+    selection = parse_selection(
+        platforms, python, extras, groups, not no_default_groups, additions, offline, no_cache
+    )
     with progress_line() as progress:
         variables = options.parse_variables(env)
         asked = api.options_for(
             policy, imports or (), variables, root, glibc, cuda_driver, cuda_arch, progress, system
         )
-        explanation = api.explain_with(what, targets, asked, policy)
+        explanation = api.explain_with(what, targets, replace(asked, selection=selection), policy)
     if output_format is PlainFormat.JSON:
         from libaudit.reports.json_report import dumps, explanation_document
 

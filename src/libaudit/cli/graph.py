@@ -1,5 +1,6 @@
 """`libaudit graph`."""
 
+from dataclasses import replace
 from enum import StrEnum
 from typing import Annotated
 
@@ -20,6 +21,14 @@ def graph(
     imports: options.Imports = None,
     env: options.Variables = None,
     root: options.Root = None,
+    platforms: options.Platforms = None,
+    python: options.Python = None,
+    extras: options.Extras = None,
+    groups: options.Groups = None,
+    no_default_groups: options.NoDefaultGroups = False,
+    additions: options.With = None,
+    offline: options.Offline = False,
+    no_cache: options.NoCache = False,
     whole: Annotated[
         bool, typer.Option("--all", help="Draw every library, not only the packages and shared runtimes.")
     ] = False,
@@ -34,11 +43,15 @@ def graph(
     from libaudit.policy.policy import load_policy
     from libaudit.queries.graph import every_library, shared_runtimes
     from libaudit.reports import graphs
+    from libaudit.targets.selection import parse_selection
 
     policy = load_policy(config, use_baseline=False)
+    selection = parse_selection(
+        platforms, python, extras, groups, not no_default_groups, additions, offline, no_cache
+    )
     with progress_line() as progress:
         asked = api.options_for(policy, imports or (), options.parse_variables(env), root, progress=progress)
-        report = api.scan_with(targets, asked, policy)
+        report = api.scan_with(targets, replace(asked, selection=selection), policy)
     say_gaps(report)
     drawn = every_library(report) if whole else shared_runtimes(report)
     if not drawn.nodes and not whole:

@@ -96,6 +96,49 @@ CudaDriver = Annotated[
 CudaArch = Annotated[
     str | None, typer.Option("--cuda-arch", metavar="sm_XX", help="Audit for this GPU, such as sm_86.")
 ]
+_LOCKS = "Lock and requirements files"
+Platforms = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--platform",
+        metavar="NAME",
+        rich_help_panel=_LOCKS,
+        help="Audit for linux-x86_64, macos-aarch64, windows-x86_64... Repeatable. Default: this machine's.",
+    ),
+]
+Python = Annotated[
+    str | None,
+    typer.Option(
+        "--python", metavar="VERSION", rich_help_panel=_LOCKS, help="Such as 3.12. Default: the project's."
+    ),
+]
+Extras = Annotated[
+    list[str] | None,
+    typer.Option("--extra", metavar="NAME", rich_help_panel=_LOCKS, help="Include this extra. Repeatable."),
+]
+Groups = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--group",
+        metavar="NAME",
+        rich_help_panel=_LOCKS,
+        help="Include this dependency group, or take this pixi environment. Repeatable.",
+    ),
+]
+NoDefaultGroups = Annotated[
+    bool,
+    typer.Option(
+        "--no-default-groups", rich_help_panel=_LOCKS, help="Leave out dev and other default groups."
+    ),
+]
+With = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--with", metavar="REQUIREMENT", help="Fetch this, and audit as if it were installed. Repeatable."
+    ),
+]
+Offline = Annotated[bool, typer.Option("--offline", help="Fetch packages only from the caches.")]
+NoCache = Annotated[bool, typer.Option("--no-cache", help="Neither read nor write any cache.")]
 OutputFormat = Annotated[Format, typer.Option("--format", case_sensitive=False, help="The report's format.")]
 PlainOutputFormat = Annotated[
     PlainFormat, typer.Option("--format", case_sensitive=False, help="The output's format.")

@@ -22,6 +22,10 @@ WriteBaseline = Annotated[
         "--write-baseline", metavar="FILE", help="Accept today's findings: write them to this file."
     ),
 ]
+Also = Annotated[
+    list[str] | None,
+    typer.Option("--also", metavar="FORMAT=FILE", help="Also write the report in this format. Repeatable."),
+]
 Confirm = Annotated[
     bool,
     typer.Option("--confirm", help="Try each finding and its fix for real. This executes the target's code."),
@@ -49,8 +53,17 @@ def scan(
     glibc: options.Glibc = None,
     cuda_driver: options.CudaDriver = None,
     cuda_arch: options.CudaArch = None,
+    platforms: options.Platforms = None,
+    python: options.Python = None,
+    extras: options.Extras = None,
+    groups: options.Groups = None,
+    no_default_groups: options.NoDefaultGroups = False,
+    additions: options.With = None,
+    offline: options.Offline = False,
+    no_cache: options.NoCache = False,
     output_format: options.OutputFormat = Format.TEXT,
     output: options.Output = None,
+    also: Also = None,
     fail_on: options.FailOn = None,
     strict: options.Strict = None,
     ignore: options.Ignore = None,
@@ -68,14 +81,19 @@ def scan(
     Exit status: 0 clean, 1 findings at or above --fail-on or gaps under --strict, 2 no audit was possible.
     """
     from libaudit import api
+    from libaudit.targets.selection import parse_selection
 
     if not targets:
         _refuse_the_hooks_own_venv()
     if not 0 < confirm_timeout <= 86_400:
         raise UsageError(f"--confirm-timeout takes seconds, above 0 and up to 86400, not {confirm_timeout:g}")
+    selection = parse_selection(
+        platforms, python, extras, groups, not no_default_groups, additions, offline, no_cache
+    )
     gate = Gate(
         output_format,
         output,
+        also=also,
         fail_on=fail_on,
         strict=strict,
         ignore=ignore,
@@ -90,7 +108,7 @@ def scan(
         asked = api.options_for(
             gate.policy, imports or (), variables, root, glibc, cuda_driver, cuda_arch, progress, system
         )
-        asked = replace(asked, with_inventory=output_format in (Format.JSON, Format.HTML))
+        asked = replace(asked, selection=selection, with_inventory=gate.needs_inventory)
         report = api.scan_with(
             targets, asked, gate.policy, confirm_timeout if confirm or execute else None, execute
         )

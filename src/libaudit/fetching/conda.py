@@ -3,14 +3,15 @@
 import asyncio
 import os
 import re
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from libaudit.errors import UsageError
-from libaudit.fetching.base import MACOS_RELEASE, NEWEST_GLIBC, Destination, Fetcher, FetchError, Unresolvable
-from libaudit.platforms import Platform
+from libaudit.fetching.base import NEWEST_GLIBC, Destination, Fetcher, FetchError, Unresolvable, macos_release
+from libaudit.fetching.platform_names import subdir_of
 from libaudit.wording import dotted, listed
 
 try:
@@ -24,24 +25,6 @@ except ImportError as error:
     ) from error
 
 __all__ = ["Record"]
-
-SUBDIRS = {
-    "linux-64": Platform("linux", "x86_64", "glibc"),
-    "linux-aarch64": Platform("linux", "aarch64", "glibc"),
-    "linux-ppc64le": Platform("linux", "ppc64le", "glibc"),
-    "linux-s390x": Platform("linux", "s390x", "glibc"),
-    "osx-64": Platform("macos", "x86_64"),
-    "osx-arm64": Platform("macos", "aarch64"),
-    "win-64": Platform("windows", "x86_64"),
-    "win-arm64": Platform("windows", "aarch64"),
-    "win-32": Platform("windows", "i686"),
-}
-
-
-def subdir_of(platform: Platform) -> str:
-    if subdir := next((name for name, known in SUBDIRS.items() if known == platform), None):
-        return subdir
-    raise UsageError(f"conda has no packages for {platform}")
 
 
 @contextmanager
@@ -76,6 +59,13 @@ def record_of(fields: Mapping[str, Any]) -> Record:
         python_site_packages_path=fields.get("python_site_packages_path"),
     )
     return Record(package, file_name, url, channel)
+
+
+def read_lock(path: str, text: str) -> rattler.LockFile:
+    """A `pixi.lock`. rattler reads only files, and only UTF-8."""
+    with tempfile.TemporaryDirectory(prefix="libaudit-") as folder, engine_errors(f"{path} is damaged"):
+        (copy := Path(folder, "pixi.lock")).write_text(text, "utf-8")
+        return rattler.LockFile.from_path(copy)
 
 
 def name_of(spec: str) -> str:
@@ -206,7 +196,7 @@ def _virtual_packages(destination: Destination) -> Iterable[rattler.GenericVirtu
     """Of the destination, never of this machine. conda's own variables overrule them."""
     versions = {
         "linux": {"unix": "0", "linux": "5.15", "glibc": dotted(destination.glibc or NEWEST_GLIBC)},
-        "macos": {"unix": "0", "osx": os.environ.get("MACOSX_DEPLOYMENT_TARGET") or MACOS_RELEASE},
+        "macos": {"unix": "0", "osx": dotted(macos_release())},
         "windows": {"win": "10"},
     }[destination.platform.system] | {"cuda": dotted(destination.cuda or ())}
     platform = destination.platform

@@ -9,7 +9,8 @@ import tempfile
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from libaudit.fetching.base import MACOS_RELEASE, NEWEST_GLIBC, Destination, Fetcher, FetchError, Unresolvable
+from libaudit.fetching.base import NEWEST_GLIBC, Destination, Fetcher, FetchError, Unresolvable, macos_release
+from libaudit.fetching.settings import is_set, toml_lines, uv_settings
 from libaudit.files.system import reason_of
 from libaudit.loader.system import host_platform
 from libaudit.wording import dotted
@@ -19,7 +20,8 @@ _SYSTEMS = {"windows": "pc-windows-msvc", "macos": "apple-darwin", "linux": "unk
 # These would choose another interpreter, other packages or a build, or contradict an option given here.
 _OVERRULED = re.compile(
     r"UV_(PYTHON|SYSTEM_PYTHON|(NO_)?MANAGED_PYTHON|NO_BINARY.*|NO_BUILD.*|COMPILE_BYTECODE|LINK_MODE|"
-    r"LOCKED|FROZEN|PROJECT|WORKING_DIR.*|NO_CACHE|NO_PROGRESS)|RUST_LOG"
+    r"LOCKED|FROZEN|PROJECT|WORKING_DIR.*|NO_CACHE|NO_CONFIG|CONFIG_FILE|NO_PROGRESS|OVERRIDE|NO_VERIFY_HASHES|REQUIRE_HASHES|(NO_)?DEV|NO_(DEFAULT_)?GROUPS?"
+    r"|NO_SOURCES|NO_EDITABLE)|RUST_LOG"
 )
 
 
@@ -33,13 +35,13 @@ def run_uv(command: str, arguments: Sequence[str], fetcher: Fetcher) -> str:
     from uv import find_uv_bin
 
     variables = {name: value for name, value in os.environ.items() if not _OVERRULED.fullmatch(name)}
-    variables = {"MACOSX_DEPLOYMENT_TARGET": MACOS_RELEASE, **variables, "UV_NO_WRAP": "1"}
+    variables = variables | {"MACOSX_DEPLOYMENT_TARGET": dotted(macos_release()), "UV_NO_WRAP": "1"}
     # Staged files are links into the cache, so even a throwaway one has to outlast uv.
-    variables["UV_NO_CACHE"] = "false"
-    if fetcher.no_cache or os.environ.get("UV_NO_CACHE", "").lower() in ("1", "true", "yes", "on"):
+    if fetcher.no_cache or is_set("UV_NO_CACHE"):
         variables["UV_CACHE_DIR"] = os.path.join(fetcher.scratch.folder, "uv-cache")
     # uv runs the interpreter that it finds, which must not be the project's.
     options = ["--python", sys.executable, "--no-python-downloads", "--color", "never"]
+    options += ["--config-file", fetcher.saved("uv.toml", toml_lines(uv_settings(fetcher.project or ".")))]
     options += ["--offline"] if fetcher.offline else []
     said = []
     try:
@@ -47,7 +49,6 @@ def run_uv(command: str, arguments: Sequence[str], fetcher: Fetcher) -> str:
             tempfile.TemporaryFile(dir=fetcher.scratch.folder) as output,
             subprocess.Popen(
                 [find_uv_bin(), *command.split(), *options, *arguments],
-                cwd=fetcher.project,
                 env=variables,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
@@ -91,7 +92,7 @@ def pip_install(
     options = ["--prefix", prefix, "--no-build", "--no-compile-bytecode", "--output-format", "json"]
     # A hard link cannot cross file systems, and the temporary folder often is one of its own.
     options += ["--link-mode", "hardlink" if sys.platform == "win32" else "symlink"]
-    options += ["--python-version", dotted(destination.python), *_platform_option(destination)]
+    options += ["--python-version", dotted(destination.full_python), *_platform_option(destination)]
     changes = json.loads(run_uv("pip install", [*options, *arguments], fetcher))["changes"]
     return [Release(c["name"], c.get("version") or "") for c in changes if c["action"] != "uninstalled"]
 

@@ -3,7 +3,7 @@
 import os
 import re
 import sysconfig
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from libaudit.fetching.base import Destination, Fetcher, Unresolvable
@@ -15,14 +15,6 @@ from libaudit.wording import canonical_name
 
 # How uv says that a release exists, but not as a wheel for the destination.
 _NO_WHEEL = re.compile(r"(?:Wheels are (?:required|available)|only found wheels) for `([\w.-]+)`")
-
-
-def saved(fetcher: Fetcher, name: str, lines: Iterable[str]) -> str:
-    """The path of a new file for uv to read."""
-    path = os.path.join(fetcher.new_folder(), name)
-    with open(path, "w", encoding="utf-8", errors="backslashreplace") as file:
-        file.writelines(f"{line}\n" for line in lines)
-    return path
 
 
 def stage(
@@ -74,7 +66,7 @@ def stage_available(
 
 
 def _without(names: Sequence[str], arguments: Sequence[str], fetcher: Fetcher) -> list[str]:
-    return ["--excludes", saved(fetcher, "excludes.txt", names), *arguments] if names else [*arguments]
+    return ["--excludes", fetcher.saved("excludes.txt", names), *arguments] if names else [*arguments]
 
 
 class _Lacking:
@@ -122,7 +114,7 @@ class _Lacking:
         chosen = dict(resolved)
         try:
             # The same requirements, so the same pins and indexes, but nothing that holds another back.
-            names = saved(self._fetcher, "names.txt", chosen)
+            names = self._fetcher.saved("names.txt", chosen)
             newest = dict(self._resolve(lacking, "--no-deps", "-r", names))
         except Unresolvable:
             return None
@@ -130,7 +122,7 @@ class _Lacking:
         wishes = [f"{name}=={newest[name]}" for name in held]
         for wish in [*wishes, *(f"{name}>{chosen[name].partition('+')[0]}" for name in held)]:
             try:
-                self._resolve(lacking, "-c", saved(self._fetcher, "newer.txt", [wish]))
+                self._resolve(lacking, "-c", self._fetcher.saved("newer.txt", [wish]))
             except Unresolvable as failure:
                 if named := self._named_by(failure, [*lacking, *chosen]):
                     return named[0]

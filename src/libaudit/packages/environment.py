@@ -42,6 +42,8 @@ class Environment:
     """By distribution, what an installer would add that the audit goes without."""
     given_wheels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """By key, the distributions whose wheel files are the target, each with its platform tags."""
+    locked_by: str | None = None
+    """The lock or requirements file that it is staged from."""
     description: str = ""
     """How an error names it, where its path would not do."""
     bundle: Bundle | None = None

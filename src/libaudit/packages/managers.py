@@ -13,6 +13,11 @@ from libaudit.packages.environment import Environment
 from libaudit.wording import canonical_name
 
 _CONDA_TOOL = re.compile(r"(?m)^# cmd: (?:.*?[/\\])??(micromamba|mamba|conda)(?:\.exe|-script\.py|-env)?\s")
+_TOOLS: dict[str, Literal["uv", "poetry", "pixi"]] = {
+    "uv.lock": "uv",
+    "poetry.lock": "poetry",
+    "pixi.lock": "pixi",
+}
 _LOCKED_NAME = re.compile(r'(?m)^name = "([^"]+)"')
 
 
@@ -32,14 +37,17 @@ class Project:
 @remembered
 def project_of(environment: Environment) -> Project | None:
     files, prefix = environment.files, environment.interpreter.prefix or environment.path
+    folder, lock = os.path.split(environment.locked_by or "")
+    if lock in _TOOLS:
+        return Project(_TOOLS[lock], folder)
     parent, name = os.path.split(prefix)
     if os.path.basename(os.path.dirname(parent)) == ".pixi":
         return Project("pixi", os.path.dirname(os.path.dirname(parent)))
     if environment.kind != "venv" or name != ".venv" or not files.is_file(f"{parent}/pyproject.toml"):
         return None
     for tool in ("uv", "poetry"):
-        if (lock := files.read_text(os.path.join(parent, f"{tool}.lock"))) is not None:
-            return Project(tool, parent, frozenset(map(canonical_name, _LOCKED_NAME.findall(lock))))
+        if (text := files.read_text(os.path.join(parent, f"{tool}.lock"))) is not None:
+            return Project(tool, parent, frozenset(map(canonical_name, _LOCKED_NAME.findall(text))))
     return None
 
 

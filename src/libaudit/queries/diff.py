@@ -1,11 +1,13 @@
 """Groups identical environments, and says how each other group differs from the usual one."""
 
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 
-from libaudit.queries.snapshots import Build, MetNeed, Snapshot, slot_of
-from libaudit.wording import library_stem
+from libaudit.queries.snapshots import Build, MetNeed, Release, Snapshot, slot_of
+from libaudit.wording import canonical_name, library_stem
+
+MOST_CANDIDATES = 12
 
 
 @dataclass(frozen=True)
@@ -38,11 +40,27 @@ class Moved:
 
 
 @dataclass(frozen=True)
+class PackageChange:
+    name: str
+    before: str | None
+    after: str | None
+    """None where that side lacks the package."""
+    required_by: tuple[str, ...] = ()
+    """For one that comes or goes: the changed packages that take it along."""
+
+
+@dataclass(frozen=True)
 class Headline:
     rule: str
     severity: str
     fingerprint: str
     message: str
+    imports: tuple[str, ...] = field(default=(), compare=False)
+    platforms: tuple[str, ...] = ()
+    causes: tuple[PackageChange, ...] = ()
+    """Between two locks: the changes that it may come from."""
+    are_certain: bool = False
+    """Each of `causes` is the only candidate, or taking it back alone takes the finding away."""
 
 
 @dataclass(frozen=True)
@@ -93,8 +111,8 @@ def compare(before: Snapshot, after: Snapshot) -> Difference:
     paired = {build for pair in changed for build in (pair.before, pair.after)}
     return Difference(
         facts=tuple(fact for fact in facts if fact.before != fact.after),
-        gained=_only_in(after, before),
-        lost=_only_in(before, after),
+        gained=_only_in(after, before, is_gained=True),
+        lost=_only_in(before, after, is_gained=False),
         resolved_elsewhere=_moved(before, after),
         changed=tuple(changed),
         added=tuple(build for build in added if build not in paired),
@@ -102,10 +120,54 @@ def compare(before: Snapshot, after: Snapshot) -> Difference:
     )
 
 
-def _only_in(one: Snapshot, other: Snapshot) -> tuple[Headline, ...]:
-    found = (Headline(*seen, one.messages[seen.fingerprint]) for seen in one.findings - other.findings)
+def _only_in(one: Snapshot, other: Snapshot, is_gained: bool) -> tuple[Headline, ...]:
+    places = defaultdict(list)
+    for seen in sorted(one.findings - other.findings):
+        places[seen.rule, seen.severity, seen.fingerprint].append(seen.platform)
+    found = []
+    for key, platforms in places.items():
+        told, causes = one.told[key[2]], tuple[PackageChange, ...]()
+        if platforms[0] in one.releases and platforms[0] in other.releases:
+            sides = other.releases[platforms[0]], one.releases[platforms[0]]
+            with_libraries = {canonical_name(build.distribution) for build in one.builds | other.builds}
+            causes = _candidates(told.packages, with_libraries, *(sides if is_gained else sides[::-1]))
+        named = tuple(filter(None, platforms))
+        found.append(Headline(*key, told.message, told.imports, named, causes, len(causes) == 1))
     return tuple(
         sorted(found, key=lambda h: (h.severity != "error", h.severity != "warning", h.rule, h.message))
+    )
+
+
+def _candidates(
+    involved: Sequence[str],
+    with_libraries: Collection[str],
+    before: Mapping[str, Release],
+    after: Mapping[str, Release],
+) -> tuple[PackageChange, ...]:
+    """The changes to a finding's packages and to what they require, or else to any with libraries."""
+
+    def requires(name: str) -> list[str]:
+        return [other for side in (before, after) if name in side for other in side[name].requires]
+
+    versions = {
+        name: [s[name].version if name in s else None for s in (before, after)] for name in {*before, *after}
+    }
+    changed = sorted(name for name, (old, new) in versions.items() if old != new)
+    reached = list(involved)
+    for name in reached:
+        reached += [other for other in dict.fromkeys(requires(name)) if other not in reached]
+    near = [name for name in reached if name in changed]
+    if len(near) > MOST_CANDIDATES:
+        near = [name for name in near if name in involved or name in with_libraries]
+    names = near or [name for name in changed if name in with_libraries] or changed
+    return tuple(
+        PackageChange(
+            name,
+            versions[name][0],
+            versions[name][1],
+            tuple(other for other in changed if None in versions[name] and name in requires(other)),
+        )
+        for name in names
     )
 
 

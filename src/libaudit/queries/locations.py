@@ -22,8 +22,11 @@ class Location:
 
 
 class Locations:
-    def __init__(self, folder: str, requirements: Sequence[Requirement]) -> None:
-        """Reads the manifests in `folder` and in those above it, up to the repository's root."""
+    def __init__(self, folder: str, requirements: Sequence[Requirement], target: str | None = None) -> None:
+        """Reads the manifests in `folder` and in those above it, up to the repository's root.
+
+        A `target` is the lock or requirements file that was audited. Then only it and its sources count.
+        """
         here = Path(os.path.realpath(folder))
         upwards = [here, *here.parents]
         depth = next((n for n, above in enumerate(upwards) if os.path.exists(above / ".git")), 0)
@@ -32,8 +35,11 @@ class Locations:
         self._asked: dict[str, Location] = {}
         self._locked: dict[str, Location] = {}
         self._first_lines: dict[str, Location] = {}
-        for above in upwards[: depth + 1]:
-            self._read_folder(str(above))
+        if target and is_within(target, self._root):
+            self._read([*manifests.sources_of(target), target])
+        else:
+            for above in upwards[: depth + 1]:
+                self._read_folder(str(above))
         self._required_by = defaultdict(list)
         for requirement in requirements:
             self._required_by[requirement.name].append(requirement)
@@ -71,7 +77,9 @@ class Locations:
 
     def _read_folder(self, folder: str) -> None:
         ranked = ((manifests.preference(path), path) for path in self._paths_in(folder))
-        pending = [path for _, path in sorted((rank, path) for rank, path in ranked if rank is not None)]
+        self._read([path for _, path in sorted((rank, path) for rank, path in ranked if rank is not None)])
+
+    def _read(self, pending: list[str]) -> None:
         for path in pending:
             real = self._files.real(path)
             if real is None or real in self._first_lines or not is_within(real, self._root):

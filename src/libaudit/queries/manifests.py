@@ -104,7 +104,20 @@ def is_generated(path: str, lines: Lines) -> bool:
 
 def mentions(path: str, lines: Lines) -> Mentions:
     """A file with another name has been included by `-r`, so it is a requirements file."""
-    return _READERS[_pattern_of(path) or "requirements.txt"](lines)
+    pattern = _pattern_of(path) or ("conda.y*ml" if path.endswith((".yml", ".yaml")) else "requirements.txt")
+    return _READERS[pattern](lines)
+
+
+def sources_of(path: str) -> list[str]:
+    """The files that a tool may have made this one from."""
+    folder, name = os.path.split(path)
+    if name.endswith(".txt"):
+        return [f"{path.removesuffix('.txt')}.in"]
+    own = {"pixi.lock": ["pixi.toml"], "conda-lock.yml": ["environment.yml", "environment.yaml"]}.get(
+        name, []
+    )
+    names = [*own, "pyproject.toml"] if "lock" in name.lower() else []
+    return [os.path.join(folder, source) for source in names]
 
 
 def includes(path: str, lines: Lines) -> list[str]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from libaudit.errors import UsageError
 from libaudit.loader.records import Via
-from libaudit.wording import library_stem
+from libaudit.wording import canonical_name, library_stem
 
 
 class Build(NamedTuple):
@@ -35,6 +35,21 @@ class Seen(NamedTuple):
     rule: str
     severity: str
     fingerprint: str
+    platform: str
+    """Empty unless the report is of several."""
+
+
+class Told(NamedTuple):
+    """What else a report says of a finding."""
+
+    message: str
+    packages: tuple[str, ...]
+    imports: tuple[str, ...]
+
+
+class Release(NamedTuple):
+    version: str
+    requires: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -45,10 +60,12 @@ class Snapshot:
     links: frozenset[MetNeed]
     findings: frozenset[Seen]
     unreadable: frozenset[str]
-    messages: Mapping[str, str] = field(compare=False)
+    told: Mapping[str, Told] = field(compare=False)
     """By fingerprint."""
     found_by: Mapping[str, str] = field(compare=False)
     """How a search first came upon each library."""
+    releases: Mapping[str, Mapping[str, Release]] = field(compare=False)
+    """Of a lock or requirements file: by platform, as in `Seen`, and by canonical name."""
 
 
 @cache
@@ -64,6 +81,11 @@ def content_key(report: bytes) -> bytes:
     if folder:
         report = report.replace(folder[1] + b'"', b'\0"').replace(folder[1] + b"/", b"\0/")
     return hashlib.sha256(report).digest()
+
+
+def _told(finding: Mapping[str, Any]) -> Told:
+    packages = tuple(map(canonical_name, finding.get("packages", ())))
+    return Told(str(finding["message"]), packages, tuple(map(str, finding.get("imports", ()))))
 
 
 def snapshot_of(document: Mapping[str, Any], source: str) -> Snapshot:
@@ -82,18 +104,35 @@ def snapshot_of(document: Mapping[str, Any], source: str) -> Snapshot:
                     found_by.setdefault(provider, str(need["via"]))
         # Whether a team has accepted a finding says nothing about the machine.
         findings = [*document["findings"], *(item["finding"] for item in document.get("accepted", ()))]
+        platforms = sorted(str(row["platform"]) for row in document.get("platforms", ()))
+
+        def places(item: Mapping[str, Any]) -> list[str]:
+            return list(map(str, item["platforms"])) if len(platforms) > 1 else [""]
+
+        releases: dict[str, dict[str, Release]] = {place: {} for place in places({"platforms": platforms})}
+        for package in document.get("resolved", ()):
+            version = " ".join(filter(None, [package["version"], package["build"]]))
+            for place in places(package):
+                releases[place][canonical_name(package["name"])] = Release(
+                    version, tuple(package["requires"])
+                )
         return Snapshot(
-            platform=str(document["target"]["platform"]),
+            platform=", ".join(platforms) or str(document["target"]["platform"]),
             python=str(document["target"]["python"] or ""),
             builds=frozenset(
                 Build(str(e["name"]), str(e["distribution"]), str(e["version"] or ""), str(e["digest"]))
                 for e in inventory
             ),
             links=frozenset(links),
-            findings=frozenset(Seen(*(str(f[key]) for key in Seen._fields)) for f in findings),
+            findings=frozenset(
+                Seen(str(f["rule"]), str(f["severity"]), str(f["fingerprint"]), place)
+                for f in findings
+                for place in places(f)
+            ),
             unreadable=frozenset(os.path.basename(item["path"]) for item in document["unreadable"]),
-            messages={str(f["fingerprint"]): str(f["message"]) for f in findings},
+            told={str(f["fingerprint"]): _told(f) for f in findings},
             found_by=found_by,
+            releases=releases if platforms else {},
         )
     except (KeyError, TypeError, AttributeError) as error:
         cause = f"the key {error} is missing" if isinstance(error, KeyError) else "a value has the wrong type"

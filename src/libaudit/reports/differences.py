@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 
-from libaudit.queries.diff import Changed, Difference, Group, Provider
+from libaudit.queries.diff import Changed, Difference, Group, PackageChange, Provider
 from libaudit.queries.snapshots import Build
 from libaudit.reports.json_report import SCHEMA_VERSION, Document, dumps
 from libaudit.reports.terminal import Page, Screen
@@ -86,6 +86,12 @@ def _add_difference(page: Page, difference: Difference) -> None:
     ):
         for headline in headlines:
             page.paragraph(label, f"{headline.severity}[{headline.rule}]: {headline.message}")
+            if headline.platforms:
+                page.paragraph(_label(), f"on {listed(headline.platforms, 20)}")
+            if causes := listed(map(_package_change, headline.causes), 12):
+                page.paragraph(
+                    _label(), f"by {causes}" if headline.are_certain else f"by some of {causes}", "bold"
+                )
     for move in difference.resolved_elsewhere:
         users = listed((user.rpartition("/")[2] for user in move.users), 2)
         page.paragraph(_label("resolved", "yellow"), f"{move.need}, for {users}")
@@ -94,6 +100,13 @@ def _add_difference(page: Page, difference: Difference) -> None:
     _add_files(page, _label("changed", "yellow"), map(_change, difference.changed))
     _add_files(page, _label("added", "cyan"), ((_owner(build), build.name) for build in difference.added))
     _add_files(page, _label("removed", "cyan"), ((_owner(build), build.name) for build in difference.removed))
+
+
+def _package_change(change: PackageChange) -> str:
+    if change.before and change.after:
+        return f"{change.name} {change.before} → {change.after}"
+    along = f" (for {listed(change.required_by)})" if change.required_by else ""
+    return f"{'adding' if change.after else 'removing'} {change.name} {change.after or change.before}{along}"
 
 
 def _add_providers(page: Page, when: str, providers: Iterable[Provider]) -> None:

@@ -38,6 +38,17 @@ def _findings_document(report: Report) -> Document:
         "system_packages": report.system_packages,
         "system_commands": [command for _, command in system_commands(report)],
     }
+    if report.platforms:
+        document["platforms"] = [
+            {
+                "platform": p.name,
+                "python": p.python,
+                "libraries": p.library_count,
+                "packages": p.package_count,
+            }
+            for p in report.platforms
+        ]
+        document["resolved"] = [asdict(package) for package in report.resolved]
     if report.execution:
         document["executed"] = asdict(report.execution)
     return document if report.loaded is None else document | {"process": {"loaded": report.loaded}}
@@ -77,6 +88,7 @@ def finding_document(finding: Finding, confirm_tried: bool = False) -> Document:
             for r in finding.remedies
         ],
         **({} if finding.from_wheels is None else {"from_wheels": finding.from_wheels}),
+        **({"platforms": finding.platforms} if finding.platforms else {}),
     } | outcome(finding.confirmed)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from libaudit.reports import phrases
 from libaudit.results import Finding, Report, Severity
-from libaudit.wording import counted, printable
+from libaudit.wording import counted, listed, printable
 
 _MOST_BYTES = 900_000
 """GitHub drops a step's summary that is over 1 MiB."""
@@ -17,9 +17,11 @@ _ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
 def render_markdown(report: Report, notes: bool) -> str:
     blocks = [
         f"## libaudit: {phrases.found(report)}",
-        f"{_code(report.target.path)} ({_text(phrases.target_facts(report.target))}): "
+        f"{_code(report.target.path)} ({_text(phrases.target_facts(report.target, report.platforms))}): "
         + "; ".join([phrases.audited(report), *phrases.set_aside(report)]),
     ]
+    if rows := [f"| {' | '.join(map(_text, row))} |" for row in phrases.platform_rows(report)]:
+        blocks.append("\n".join([rows[0], "| --- |" + " --: |" * (rows[0].count("|") - 2), *rows[1:]]))
     blocks += _bullets([f"**{kind}**: {_text(text)}" for kind, text in phrases.gaps(report)])
     for lead, command in phrases.system_commands(report):
         blocks.append(f"**{_text(lead)}** {_code(command)}")
@@ -37,6 +39,8 @@ def _finding(finding: Finding) -> Iterator[str]:
     yield f"### {finding.severity}: {_code(finding.rule)}"
     yield f"**{_text(finding.message)}**"
     yield from map(_text, filter(None, [*finding.details, phrases.outcome(finding)]))
+    if finding.platforms:
+        yield f"On {_text(listed(finding.platforms, 20))}."
     rows = []
     for item in finding.evidence:
         owner = phrases.owner(item.library, item.remark)

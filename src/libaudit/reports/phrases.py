@@ -1,16 +1,49 @@
 """The sentences that every format for people shares."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Sized
 
 from libaudit.results import Finding, Library, Remedy, Report, Severity, Target
 from libaudit.systems.managers import command
 from libaudit.wording import counted, listed
 
 
-def target_facts(target: Target) -> str:
+def target_facts(target: Target, platforms: Sized = ()) -> str:
+    if len(platforms) > 1:
+        return f"{target.kind}, {len(platforms)} platforms"
     return ", ".join(
         filter(None, [target.kind, target.python and f"Python {target.python}", target.platform])
     )
+
+
+def platform_rows(report: Report) -> list[tuple[str, ...]]:
+    """A table with its heading, where there are several platforms."""
+    rows = [("platform", "Python", "errors", "warnings", "notes", "libraries")]
+    for platform in report.platforms:
+        milder = dict(platform.milder)
+        own = (finding for finding in report.findings if platform.name in finding.platforms)
+        counts = Counter(milder.get(f.fingerprint, f.severity).at_most(f.severity) for f in own)
+        errors, warnings, notes = (f"{counts[severity]:,}" for severity in reversed(Severity))
+        rows.append(
+            (platform.name, platform.python or "", errors, warnings, notes, f"{platform.library_count:,}")
+        )
+    return list(rows) if len(report.platforms) > 1 else []
+
+
+def resolution(report: Report) -> list[tuple[str, str]]:
+    """What a file that is no lock resolved to, after its label."""
+    if report.target.kind != "requirements" or not report.resolved:
+        return []
+    labels = defaultdict(list)
+    for package in sorted(report.resolved, key=lambda package: -len(package.platforms)):
+        labels[package.platforms].append(f"{package.name} {package.version}")
+    return [
+        (
+            "resolved" + ("" if len(names) == len(report.platforms) else f" on {listed(names, 9)}"),
+            ", ".join(own),
+        )
+        for names, own in labels.items()
+    ]
 
 
 def owner(library: Library, remark: str = "") -> str:
@@ -63,7 +96,8 @@ def python_errors(report: Report) -> list[tuple[str, str]]:
 def gaps(report: Report) -> list[tuple[str, str]]:
     """All that a reader must know beside the findings, each after its label."""
     limits = (("limit", limit) for limit in report.assumed)
-    return [*leftovers(report), *python_errors(report), *limits, *(("gap", str(gap)) for gap in report.gaps)]
+    others = [*leftovers(report), *python_errors(report), *limits]
+    return [*others, *(("gap", str(gap)) for gap in report.gaps), *resolution(report)]
 
 
 def system_commands(report: Report) -> list[tuple[str, str]]:
@@ -104,6 +138,7 @@ def body(finding: Finding, most_rows: int = 6) -> list[str]:
     if len(finding.evidence) > most_rows:
         lines.append(f"and {len(finding.evidence) - most_rows:,} more")
     facts = {
+        "on": ", ".join(finding.platforms),
         "affects": listed(finding.modules, 6) if len(finding.modules) > 1 else None,
         "says": finding.symptom,
         "see it": finding.reproducer if finding.severity is Severity.ERROR else None,

@@ -30,6 +30,7 @@ class Page:
         self._lines: list[list[tuple[str, str]]] = []
         self._site: str | None = None
         self._prefix = target.path + os.sep if target and target.kind in ("venv", "conda", "folder") else None
+        self._lock = f"{target.path}!{os.sep}" if target and target.kind in ("lock", "requirements") else None
 
     def line(self, *spans: Span) -> None:
         """Never broken, so that paths and commands can be copied."""
@@ -54,6 +55,8 @@ class Page:
 
     def path(self, path: str) -> str:
         """Shortened by the two names that the report's first lines explain."""
+        if self._lock and path.startswith(self._lock):
+            return path.removeprefix(self._lock).rpartition(f".whl!{os.sep}")[2]
         if self._prefix is None or not path.startswith(self._prefix):
             return path
         inside = path[len(self._prefix) :].replace(os.sep, "/")

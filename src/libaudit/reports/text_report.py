@@ -1,6 +1,7 @@
 """The report that a person reads."""
 
 import re
+from collections.abc import Sized
 
 from libaudit.reports import phrases
 from libaudit.reports.terminal import Page, Screen, Span
@@ -15,10 +16,11 @@ _ABI_TAG = re.compile(r"\.cp(ython-)?3\d+t?-[\w-]+(?=\.(so|pyd)$)")
 
 def render_report(report: Report, screen: Screen, notes: bool = False) -> str:
     page = Page(screen, report.target)
-    add_target(page, report.target)
+    add_target(page, report.target, report.platforms)
+    add_platforms(page, report)
     for finding in report.findings:
         if notes or finding.severity is not Severity.NOTE:
-            add_finding(page, finding)
+            add_finding(page, finding, len(report.platforms) > 1)
     if notes:
         add_accepted(page, report)
     add_gaps(page, report)
@@ -30,15 +32,27 @@ def render_report(report: Report, screen: Screen, notes: bool = False) -> str:
     return page.render()
 
 
-def add_target(page: Page, target: Target) -> None:
+def add_target(page: Page, target: Target, platforms: Sized = ()) -> None:
     lead = "$ENV = " if target.kind in ("venv", "conda", "folder") else ""
     page.flow(
-        (lead, "dim"), [(target.path, "bold"), (f"  ({phrases.target_facts(target)})", "dim")], len(lead)
+        (lead, "dim"),
+        [(target.path, "bold"), (f"  ({phrases.target_facts(target, platforms)})", "dim")],
+        len(lead),
     )
     page.line()
 
 
-def add_finding(page: Page, finding: Finding) -> None:
+def add_platforms(page: Page, report: Report) -> None:
+    rows = phrases.platform_rows(report)
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for number, (name, *cells) in enumerate(rows):
+        text = "".join(cell.rjust(width + 2) for cell, width in zip(cells, widths[1:], strict=True))
+        page.line((f"  {name:{widths[0]}}{text}", "" if number else "dim"))
+    if rows:
+        page.line()
+
+
+def add_finding(page: Page, finding: Finding, with_platforms: bool = False) -> None:
     page.paragraph(
         (f"{finding.severity}[{finding.rule}]: ", _STYLES[finding.severity]), finding.message, "bold", 2
     )
@@ -50,6 +64,8 @@ def add_finding(page: Page, finding: Finding) -> None:
     def label(text: str, style: str = "dim") -> tuple[str, str]:
         return f"  {text:{width}}", style
 
+    if with_platforms:
+        page.paragraph(label("on"), ", ".join(finding.platforms))
     for item in finding.evidence[:_MOST_ROWS]:
         page.flow(label(item.label), page.library(item.library, item.remark), width + 2)
         if len(item.chain) > 1:
@@ -96,7 +112,11 @@ def add_gaps(page: Page, report: Report) -> None:
         page.line(("gap: ", "yellow"), f"{len(report.gaps) - _MOST_GAPS:,} more, listed by --format json")
     for limit in report.assumed:
         page.paragraph(("limit: ", "yellow"), limit)
-    for kind, text in (*phrases.python_errors(report), *phrases.leftovers(report)):
+    for kind, text in (
+        *phrases.python_errors(report),
+        *phrases.leftovers(report),
+        *phrases.resolution(report),
+    ):
         page.paragraph((f"{kind}: ", "yellow"), text, indent=2)
     if phrases.gaps(report):
         page.line()

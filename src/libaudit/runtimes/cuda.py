@@ -165,6 +165,10 @@ def oldest_driver(toolkit: int, on_windows: bool) -> tuple[int, ...] | None:
     return (_OLDEST_WINDOWS_DRIVER if on_windows else _OLDEST_DRIVER).get(toolkit)
 
 
+def newest_toolkit(driver: tuple[int, ...]) -> tuple[int, ...] | None:
+    return max((release for release, branch in _DRIVER_BRANCH.items() if branch <= driver[0]), default=None)
+
+
 def driver_branch(release: tuple[int, ...]) -> int | None:
     """The branch that came with a minor release. One that is not listed needs at least the one before."""
     earlier = (

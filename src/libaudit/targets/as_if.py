@@ -117,8 +117,8 @@ def python_distributions(environment: Environment) -> list[Distribution]:
     return [distribution for site in sites for distribution in wheel_distributions(environment.files, site)]
 
 
-def no_wheel(name: str, destination: Destination) -> Gap:
-    reason = f"it has no wheel for {destination}, so it and what only it requires were not audited"
+def no_wheel(name: str) -> Gap:
+    reason = "no wheel of it fits this Python and platform, so it and what only it requires were not audited"
     return Gap(GapKind.PACKAGE, name, None, reason)
 
 
@@ -129,19 +129,20 @@ def _with_wheels(
     variables: Mapping[str, str],
     fetcher: Fetcher,
 ) -> tuple[Environment, list[str]]:
-    if option := next((text for text in transaction.wheels if text.lstrip().startswith("-")), None):
-        raise UsageError(f"{without_credentials(option)!r} is no requirement")
-    arguments = ["-c", engine.saved(fetcher, "constraints.txt", transaction.constraints)]
+    for text in transaction.wheels:
+        if text.lstrip().startswith("-"):
+            raise UsageError(f"{without_credentials(text)!r} is no requirement")
+    arguments = ["-c", fetcher.saved("constraints.txt", transaction.constraints)]
     arguments += [*["--no-deps"] * transaction.no_deps, "--", *transaction.wheels]
     again = set(map(canonical_name, transaction.reinstall))
     beside = [d for d in python_distributions(before) if d.key not in again]
-    label, lacking = f"{before.path}!", list[str]()
+    label, lacking = f"{before.locked_by or before.path}!", list[str]()
     if transaction.skip_source_only:
         wheels, lacking = engine.stage_available(arguments, destination, fetcher, label, beside)
     else:
         wheels = engine.stage(arguments, destination, fetcher, label, beside)
-    environment = installed_into(before, wheels, variables, fetcher.scratch, are_resolved=True)
-    environment.gaps += (no_wheel(name, destination) for name in lacking)
+    environment = installed_into(before, wheels, variables, fetcher.scratch, left_out=lacking)
+    environment.gaps += (no_wheel(name) for name in lacking)
     return environment, [canonical_name(wheel.project) for wheel in wheels]
 
 

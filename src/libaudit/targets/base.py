@@ -1,17 +1,19 @@
 """The interface of a kind of target."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
 
 from libaudit.errors import TargetError, UsageError
 from libaudit.packages.environment import Environment
-from libaudit.platforms import Variables
+from libaudit.platforms import Assumptions, Variables
 from libaudit.process.host import Progress
 from libaudit.results import Gap, GapKind
+from libaudit.targets.selection import Selection
 from libaudit.wording import listed
 
 if TYPE_CHECKING:
+    from libaudit.fetching.base import Fetcher
     from libaudit.files.archives.scratch import Scratch
 
 
@@ -25,6 +27,13 @@ class Wanted:
     progress: Progress
     scratch: Callable[[], "Scratch"]
     """A folder that lasts as long as the audit."""
+    selection: Selection = field(default_factory=Selection)
+    assumptions: Assumptions = field(default_factory=Assumptions)
+
+    def fetcher(self) -> "Fetcher":
+        from libaudit.fetching.base import Fetcher
+
+        return Fetcher(self.scratch(), self.progress, self.selection.offline, self.selection.no_cache)
 
     @property
     def path(self) -> str | None:
@@ -60,6 +69,8 @@ class Subject:
     """What is audited as if it were installed."""
     reported_as: tuple[str, str] | None = None
     """The path and the kind, where the environment's own are made up."""
+    fetcher: "Fetcher | None" = None
+    """With the settings of the project, where its packages were fetched."""
 
 
 class TargetKind(Protocol):

@@ -91,8 +91,9 @@ def uninstall(files: FileSystem, old: Distribution, prefix: str) -> None:
     files.forget()
 
 
-def mount(files: FileSystem, staged: str, prefix: str) -> None:
-    """Lays a folder on disk over the prefix."""
+def mount(files: FileSystem, staged: str, prefix: str) -> list[str]:
+    """Lays a folder on disk over the prefix, and returns where its files now are."""
+    placed = []
     tree, pending = Tree(files, Budget(MAX_BYTES)), [(staged, prefix)]
     for source, place in pending:
         place = tree.make_folder(place)
@@ -100,12 +101,13 @@ def mount(files: FileSystem, staged: str, prefix: str) -> None:
             for entry in entries:
                 path = os.path.join(place, entry.name)
                 if entry.is_symlink():
-                    tree.put(path, Symlink(os.readlink(entry.path)))
+                    placed.append(tree.put(path, Symlink(os.readlink(entry.path))))
                 elif entry.is_dir():
                     pending.append((entry.path, path))
                 else:
-                    tree.put(path, OnDisk(entry.path))
+                    placed.append(tree.put(path, OnDisk(entry.path)))
     files.forget()
+    return placed
 
 
 def _folders_between(top: str, path: str) -> list[str]:

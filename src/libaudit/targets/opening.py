@@ -1,10 +1,19 @@
 """Finds the kind of target that the user named, and opens it."""
 
-from libaudit.targets import applications, local, roots, wheels
+from libaudit.errors import UsageError
+from libaudit.targets import applications, local, locks, roots, wheels
 from libaudit.targets.base import Subject, TargetKind, Wanted
 
-_KINDS: list[TargetKind] = [wheels, applications, roots, local]
+_KINDS: list[TargetKind] = [locks, wheels, applications, roots, local]
 
 
 def open_target(wanted: Wanted) -> Subject:
-    return next(kind for kind in _KINDS if kind.accepts(wanted)).open_target(wanted)
+    kind = next(kind for kind in _KINDS if kind.accepts(wanted))
+    if kind is not locks and (options := wanted.selection.lock_options):
+        raise UsageError(f"{options[0]} chooses within a lock or requirements file, and the target is none")
+    subject = kind.open_target(wanted)
+    if not wanted.selection.additions:
+        return subject
+    from libaudit.targets.additions import with_additions
+
+    return with_additions(subject, wanted)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from libaudit.binaries.store import BinaryStore
@@ -10,10 +10,14 @@ from libaudit.errors import TargetError, UsageError
 from libaudit.files.archives.scratch import MAX_BYTES, Budget, Scratch
 from libaudit.files.archives.tree import Tree
 from libaudit.files.system import FileSystem, Symlink, is_within
+from libaudit.hosts.python.environment.assembly import windows_suffix
+from libaudit.hosts.python.environment.import_path import PathBuilder
+from libaudit.hosts.python.environment.inventory import native_files
 from libaudit.hosts.python.environment.opening import open_path
 from libaudit.loader.system import glibc_release, has_system_for, host_platform
+from libaudit.packages.distributions import wheel_distributions
 from libaudit.packages.environment import Environment
-from libaudit.packages.layout import is_library_name
+from libaudit.packages.layout import Interpreter, is_library_name
 from libaudit.packages.requirements import applicable, is_met
 from libaudit.packages.wheels import Wheel
 from libaudit.platforms import Platform
@@ -69,9 +73,10 @@ def installed_into(
     wheels: Sequence[Wheel],
     variables: Mapping[str, str],
     scratch: Scratch,
-    are_resolved: bool = False,
+    left_out: Collection[str] | None = None,
 ) -> Environment:
-    """`are_resolved`: an installer chose them, so they fit, and the caller says what they are."""
+    """With `left_out`, an installer chose the wheels, and of what they require it skipped only these."""
+    are_resolved = left_out is not None
     _refuse_twins(wheels)
     interpreter, sites = before.interpreter, before.import_path.sites
     if before.kind == "library" or not sites:
@@ -101,15 +106,52 @@ def installed_into(
     )
     if not are_resolved:
         environment.limits.append(f"audited as if installed: {_names(wheels)}{replacing}")
-    return _completed(environment, wheels, installer)
+    return _completed(environment, wheels, installer, left_out)
 
 
 def reopened(before: Environment, files: FileSystem, variables: Mapping[str, str]) -> Environment:
     """The same environment, read again from a changed copy of its files."""
-    environment = open_path(BinaryStore(files), before.path, variables)
+    if before.kind == "venv" and "pyvenv.cfg" not in files.entries(before.path):
+        site = before.import_path.sites[0]
+        environment = bare_environment(files, site, before.interpreter, before.platform, variables)
+    else:
+        environment = open_path(BinaryStore(files), before.path, variables)
+    environment.absent_requirements, environment.locked_by = before.absent_requirements, before.locked_by
     environment.limits, environment.description = list(before.limits), before.description
     environment.gaps, environment.origins = list(before.gaps), before.origins
     return environment
+
+
+def bare_environment(
+    files: FileSystem, site: str, interpreter: Interpreter, platform: Platform, variables: Mapping[str, str]
+) -> Environment:
+    """Packages that are known to be for this platform and this Python, which is not there."""
+    store, builder = BinaryStore(files), PathBuilder(files, interpreter, variables)
+    store.system, store.machine = platform.system, platform.machine
+    builder.add_site(site)
+    suffix = interpreter.extension_suffix or _extension_suffix(interpreter, platform)
+    return Environment(
+        path=interpreter.prefix or site,
+        kind="venv",
+        store=store,
+        platform=platform,
+        has_system=has_system_for(store, platform),
+        interpreter=replace(interpreter, extension_suffix=suffix),
+        import_path=builder.built,
+        distributions=list(wheel_distributions(files, site)),
+        native_files=native_files(files, builder.built, None),
+    )
+
+
+def _extension_suffix(interpreter: Interpreter, platform: Platform) -> str | None:
+    """None for musl, whose builds of Python do not agree on one."""
+    if interpreter.version is None or platform.libc == "musl":
+        return None
+    if platform.system == "windows":
+        return windows_suffix(interpreter, platform)
+    machine = {"ppc64le": "powerpc64le"}.get(platform.machine, platform.machine)
+    system = "darwin" if platform.system == "macos" else f"{machine}-linux-gnu"
+    return f".cpython-3{interpreter.version[1]}{'m' * (interpreter.version < (3, 8))}-{system}.so"
 
 
 def _names(wheels: Sequence[Wheel]) -> str:
@@ -150,7 +192,13 @@ def _platform_of(folder: Environment, allowed: Sequence[Platform] | None) -> Pla
     return host if has_own and folder.platform.system != host.system else folder.platform
 
 
-def _completed(environment: Environment, wheels: Sequence[Wheel], installer: Installer) -> Environment:
+def _completed(
+    environment: Environment,
+    wheels: Sequence[Wheel],
+    installer: Installer,
+    left_out: Collection[str] | None = None,
+) -> Environment:
+    skipped = None if left_out is None else set(map(canonical_name, left_out))
     keys = {canonical_name(wheel.project) for wheel in wheels}
     absent: dict[str, list[str]] = {}
     for distribution in environment.distributions:
@@ -158,7 +206,11 @@ def _completed(environment: Environment, wheels: Sequence[Wheel], installer: Ins
         texts = distribution.requirements if distribution.kind == "wheel" else ()
         for requirement in applicable(texts, environment.platform, environment.interpreter.version):
             present = environment.distribution(canonical_name(requirement.name))
-            if present is None and is_new:
+            if (
+                present is None
+                and is_new
+                and (skipped is None or canonical_name(requirement.name) in skipped)
+            ):
                 lacking.append(requirement.name)
             elif present and (is_new or present.key in keys) and not is_met(requirement, present.version):
                 environment.limits.append(
@@ -167,6 +219,7 @@ def _completed(environment: Environment, wheels: Sequence[Wheel], installer: Ins
                 )
         if lacking:
             absent[distribution.name] = lacking
+        if lacking and skipped is None:
             environment.limits.append(
                 f"{distribution.name} was audited without {listed(lacking)}, which it requires"
             )
@@ -186,5 +239,5 @@ def _completed(environment: Environment, wheels: Sequence[Wheel], installer: Ins
         if is_library_name(path):
             tree.put(origin, Symlink(path))
     environment.origins = {**environment.origins, **installer.origins}
-    environment.absent_requirements = absent
+    environment.absent_requirements = {**environment.absent_requirements, **absent}
     return environment

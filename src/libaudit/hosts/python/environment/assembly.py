@@ -48,7 +48,7 @@ def with_interpreter(
         platform = store.choose_slices((file.path for file in found), program)
     store.system, store.machine = platform.system, platform.machine
     if interpreter.on_windows:
-        interpreter = replace(interpreter, extension_suffix=_windows_suffix(interpreter, platform))
+        interpreter = replace(interpreter, extension_suffix=windows_suffix(interpreter, platform))
     conda = list(conda_distributions(files, interpreter.base_prefix or path))
     kind: Kind = "venv" if venv_config is not None else "conda" if conda else "interpreter"
     distributions = _distributions(files, import_path, conda)
@@ -68,7 +68,7 @@ def with_interpreter(
     )
 
 
-def _windows_suffix(interpreter: Interpreter, platform: Platform) -> str:
+def windows_suffix(interpreter: Interpreter, platform: Platform) -> str:
     """The tag that an import tries before a plain `.pyd` (P2)."""
     major, minor = interpreter.version or (3, 0)
     machine = {"x86_64": "win_amd64", "aarch64": "win_arm64"}.get(platform.machine, "win32")
@@ -106,7 +106,7 @@ def without_interpreter(
     tags = (re.search(r"\.(?:cpython-|cp)(\d)(\d+)(t?)[\w-]*\.(?:so|pyd)$", file.path) for file in found)
     suffixes = Counter((tag[0], int(tag[1]), int(tag[2]), tag[3]) for tag in tags if tag)
     if platform.system == "windows" and interpreter.version:
-        interpreter = replace(interpreter, extension_suffix=_windows_suffix(interpreter, platform))
+        interpreter = replace(interpreter, extension_suffix=windows_suffix(interpreter, platform))
     elif suffixes and interpreter.version is None:
         (suffix, major, minor, threads), _ = suffixes.most_common(1)[0]
         interpreter = replace(

@@ -1,0 +1,142 @@
+"""environment.yml, pixi.lock, conda-lock.yml and explicit lists."""
+
+import platform
+import shutil
+from pathlib import Path
+
+import pytest
+import yaml
+
+import libaudit
+from tests.support.building import alarms, compile_library
+from tests.support.indexes import pack_conda, sha256
+
+pytest.importorskip("rattler", reason="needs py-rattler")
+SUBDIR = {"x86_64": "linux-64", "aarch64": "linux-aarch64"}[platform.machine()]
+FAILURE = ["error load-missing-symbol"]
+
+
+@pytest.fixture(scope="session")
+def channel(index, tmp_path_factory):
+    """`import user` works with libshared 2, and not with 1. The Python is a stand-in, and cannot run."""
+    folder, built = index.folder / "channel", tmp_path_factory.mktemp("conda")
+    python = {"bin/python3.12": Path(shutil.which("true")).read_bytes(), "lib/python3.12/os.py": ""}
+    pack_conda(folder, SUBDIR, "python", "3.12.1", python)
+    for version, defines in (("1", []), ("2", ["NEWER"])):
+        library = compile_library(built / "libshared.so.1", "provider.c", defines=defines)
+        script = {"bin/.libshared-post-link.sh": f"touch {index.witness}\n"}
+        pack_conda(
+            folder, SUBDIR, "libshared", version, {"lib/libshared.so.1": library.read_bytes()} | script
+        )
+    options = {"links": [library], "runpath": "$ORIGIN", "defines": ["CALLS=newer_answer"]}
+    caller = compile_library(built / "libuser.so", "caller.c", **options)
+    pack_conda(folder, SUBDIR, "libuser", "1", {"lib/libuser.so": caller.read_bytes()}, ["libshared"])
+    source = "import ctypes, sys\nctypes.CDLL(sys.prefix + '/lib/libuser.so')\n"
+    pack_conda(
+        folder,
+        "noarch",
+        "user",
+        "1",
+        {"site-packages/user/__init__.py": source},
+        ["python", "libuser"],
+        "python",
+    )
+    return f"{index.url}/channel"
+
+
+@pytest.fixture
+def locked(index, channel):
+    """The name, address and hash of each package of the environment that fails."""
+    names = [f"{SUBDIR}/{name}" for name in ("python-3.12.1", "libshared-1", "libuser-1")] + ["noarch/user-1"]
+    paths = [*(f"channel/{name}-0.tar.bz2" for name in names), "files/plain-1.0-py3-none-any.whl"]
+    return [(Path(p).name.partition("-")[0], f"{index.url}/{p}", sha256(index.folder / p)) for p in paths]
+
+
+def environment_file(project, channel, *items):
+    return project.write("environment.yml", yaml.dump({"channels": [channel], "dependencies": list(items)}))
+
+
+def scan(path, **options):
+    return libaudit.scan(path, imports=["user"], **options)
+
+
+def releases(report):
+    return [f"{package.name} {package.version}" for package in report.resolved]
+
+
+def test_an_environment_file_with_its_pip_section(project, channel):
+    project.write("more.txt", "tool\n")
+    items = ["user", "libshared=1", {"sel(win)": "absent"}, {"pip": ["plain<1.1", "-r more.txt"]}]
+
+    report = scan(environment_file(project, channel, *items))
+
+    assert (alarms(report), report.target.python) == (FAILURE, "3.12")
+    assert releases(report) == [
+        "libshared 1",
+        "libuser 1",
+        "plain 1.0",
+        "python 3.12.1",
+        "tool 1.0",
+        "user 1",
+    ]
+    assert f"environment.yml!/{report.target.platform}/lib/libuser.so" in report.findings[0].libraries[0].path
+
+
+def test_with_replaces_what_conda_installed(project, channel):
+    report = scan(environment_file(project, channel, "user"), with_packages=["libshared<2", "plain"])
+
+    assert (alarms(report), report.findings[0].from_wheels) == (FAILURE, True)
+    assert "audited as if installed: plain 1.1 and libshared 1, in place of libshared 2" in report.assumed
+
+
+def test_a_pixi_lock(project, channel, locked):
+    entries = [{"pypi" if url.endswith(".whl") else "conda": url} for _, url, _ in locked]
+    packages = [entry | {"sha256": digest} for entry, (_, _, digest) in zip(entries, locked, strict=True)]
+    packages[-1] |= {"name": "plain", "version": "1.0"}
+    environments = {
+        name: {"channels": [{"url": channel}], "packages": {SUBDIR: chosen}}
+        for name, chosen in (("default", entries), ("bare", entries[:1]))
+    }
+    text = yaml.dump({"version": 6, "environments": environments, "packages": packages}, sort_keys=False)
+    path = project.write("pixi.lock", text)
+
+    report = scan(path)
+
+    assert (alarms(report), "plain 1.0" in releases(report)) == (FAILURE, True)
+    assert releases(libaudit.scan(path, groups=["bare"])) == ["python 3.12.1"]
+    with pytest.raises(libaudit.TargetError, match="not locked for windows-x86_64"):
+        project.scan("pixi.lock")
+    with pytest.raises(libaudit.TargetError, match="version 99 of its format"):
+        scan(project.write("pixi.lock", text.replace("version: 6", "version: 99")))
+
+
+def test_a_conda_lock_and_an_explicit_list(project, locked):
+    packages = [
+        {"name": name, "manager": "conda", "platform": SUBDIR, "url": url, "hash": {"sha256": digest}}
+        for name, url, digest in locked
+    ]
+    packages[-1] |= {"manager": "pip", "category": "docs"}
+    lock = {"version": 1, "metadata": {"platforms": [SUBDIR]}, "package": packages}
+    path = project.write("conda-lock.yml", yaml.dump(lock))
+    explicit = project.write("spec.txt", "@EXPLICIT\n" + "".join(f"{url}#{d}\n" for _, url, d in locked[:-1]))
+
+    plain, with_docs, listed = scan(path), scan(path, groups=["docs"]), scan(explicit)
+
+    assert alarms(plain) == alarms(listed) == FAILURE
+    assert (
+        releases(plain) == releases(listed) == [name for name in releases(with_docs) if name != "plain 1.0"]
+    )
+    assert len(with_docs.resolved) == 5
+
+
+def test_what_cannot_be_had_is_refused(project, channel, locked, monkeypatch, tmp_path):
+    with pytest.raises(libaudit.TargetError, match=r"cannot solve for .*libshared >2"):
+        scan(environment_file(project, channel, "user", "libshared>2"))
+    lines = "@EXPLICIT\n" + "".join(f"{url}#{digest}\n" for _, url, digest in locked[:-1])
+    scan(project.write("spec.txt", lines))
+    assert alarms(scan("spec.txt", offline=True)) == FAILURE
+    with pytest.raises(libaudit.TargetError, match=r"(?i)hash"):
+        scan(project.write("wrong.txt", lines.replace(locked[1][2], "0" * 64)))
+    monkeypatch.setenv("RATTLER_CACHE_DIR", str(tmp_path / "empty"))
+    with pytest.raises(libaudit.TargetError, match="not in the cache, and --offline"):
+        scan("spec.txt", offline=True)
