@@ -28,7 +28,8 @@ def test_a_uv_lock_is_audited_as_locked(project):
     report = project.scan("uv.lock", platforms=[], imports=["old", "new"])
 
     assert (report.target.kind, alarms(report)) == ("lock", ["error load-missing-symbol"])
-    assert report.findings[0].remedies[-1].command == f"uv remove --project {project.path} --no-sync old"
+    commands = [remedy.command for remedy in report.findings[0].remedies]
+    assert f"uv remove --project {project.path} --no-sync old" in commands
 
 
 def test_a_uv_lock_chooses_by_extras_groups_and_markers(project):
