@@ -1,0 +1,69 @@
+"""Packages that open another wheel's library themselves, before a module that has no search path to it."""
+
+import pytest
+
+from tests.support.building import Package, alarms
+
+MISSING = ["error load-missing-library"]
+# As CuPy does: a module's `__getattr__` has a finder open the library, and then imports the extension.
+ON_FIRST_ACCESS = """
+import importlib, finder
+
+def __getattr__(name):
+    if name != "rand":
+        raise AttributeError(name)
+    {}
+    return importlib.import_module(f"{{__name__}}.{{name}}")
+"""
+FINDER = """
+import ctypes, glob, os, site
+
+def load(name):
+    for folder in site.getsitepackages():
+        for path in glob.glob(os.path.join(folder, "vendor", "lib", f"lib{name}.so.*")):
+            return ctypes.CDLL(path, mode=os.RTLD_GLOBAL)
+    raise ImportError(name)
+"""
+# As torch does: after a failure it looks along all of sys.path, and tries again.
+ALONG_THE_PATH = """
+import ctypes, glob, os, sys
+
+DEPENDENCIES = os.path.join(os.path.dirname(__file__), "libdependencies.so")
+try:
+    ctypes.CDLL(DEPENDENCIES, mode=ctypes.RTLD_GLOBAL)
+except OSError as error:
+    if "libruntime.so" not in error.args[0]:
+        raise
+    for folder in sys.path:
+        if found := glob.glob(os.path.join(folder, "vendor", "lib", "libruntime.so.*[0-9]")):
+            ctypes.CDLL(found[0])
+            break
+    ctypes.CDLL(DEPENDENCIES, mode=ctypes.RTLD_GLOBAL)
+"""
+
+
+@pytest.mark.parametrize(("opening", "expected"), [("finder.load(name)", []), ("pass", MISSING)])
+def test_a_library_that_is_opened_on_first_access(venv, opening, expected):
+    library = venv.package("vendor", "").library("lib/librand.so.10")
+    venv.package("finder", FINDER)
+    arrays = venv.package("arrays", "", requires=["finder"])
+    arrays.file("libs/__init__.py", ON_FIRST_ACCESS.format(opening))
+    arrays.extension("caller.c", name="libs/rand", links=[library])
+    arrays.file("random.py", "from arrays.libs import rand\n")
+
+    assert venv.run("import arrays.random").returncode == len(expected)
+    assert alarms(venv.scan("arrays.random")) == expected
+    assert expected or alarms(venv.scan()) == []
+
+
+@pytest.mark.parametrize(("is_on_path", "expected"), [(True, []), (False, MISSING)])
+def test_a_library_of_an_indirect_requirement_in_another_site_folder(venv, tmp_path, is_on_path, expected):
+    (other_site := tmp_path / "other").mkdir()
+    library = Package(other_site, "vendor-runtime", "1.0", (), "vendor").library("lib/libruntime.so.13")
+    venv.package("toolkit", "", requires=["vendor-runtime; extra == 'runtime'"])
+    tensors = venv.package("tensors", ALONG_THE_PATH, requires=["toolkit[runtime]"])
+    tensors.library("libdependencies.so", "caller.c", links=[library], runpath="$ORIGIN/../vendor/lib")
+    variables = {"PYTHONPATH": str(other_site)} if is_on_path else {}
+
+    assert venv.run("import tensors", **variables).returncode == len(expected)
+    assert alarms(venv.scan("tensors", env=variables)) == alarms(venv.scan(env=variables)) == expected
