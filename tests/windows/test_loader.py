@@ -213,3 +213,28 @@ def test_set_dll_directory_holds_one_folder_until_it_is_cleared(python):
         python.package(name, NEEDS, source).file("bin/shared.dll", dll())
     assert python.loaded("kept") == ["kept/bin/shared.dll"]
     assert alarms(python.scan("cleared")) == MISSING
+
+
+@pytest.mark.parametrize(
+    ("flags", "folder"),
+    [(0x100, "a/own/"), (0x200, ""), (0x400, "a/bin/"), (0x800, None), (0x1000, ""), (0x500, "a/own/")],
+)
+def test_each_search_flag_adds_only_its_own_folder(python, flags, folder):
+    package = python.package("a", source=f"{ADD}\nctypes.CDLL(HERE + '/own/user.dll', winmode={flags})")
+    package.file("own/user.dll", dll(["use"], NEEDS))
+    for copy in ("own/shared.dll", "bin/shared.dll"):
+        package.file(copy, dll())
+    put(python.path / "shared.dll", dll())
+    if folder is None:
+        assert alarms(python.scan("a")) == MISSING
+    else:
+        assert python.loaded("a") == ["a/own/user.dll", f"{folder}shared.dll"]
+
+
+@pytest.mark.parametrize(("flags", "expected"), [(0x400, []), (0x800, MISSING)])
+def test_the_default_flags_serve_a_load_without_any(python, flags, expected):
+    source = (
+        f"{ADD}\nctypes.windll.kernel32.SetDefaultDllDirectories({flags})\nctypes.CDLL('shared', winmode=0)"
+    )
+    python.package("a", source=source).file("bin/shared.dll", dll())
+    assert alarms(python.scan("a")) == expected

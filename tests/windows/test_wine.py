@@ -19,6 +19,8 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "libaud
 CASES = int(os.environ.get("LIBAUDIT_WINE_CASES", "10"))
 PACKAGES, NAMES = ("one", "two", "three"), ("top", "middle", "bottom")
 STEPS = 8
+FLAGS = (0x100, 0x200, 0x400, 0x800, 0x1000)
+"""LoadLibraryEx's, each for one kind of folder. The first takes a whole path."""
 
 PROGRAM = """
 import ctypes, importlib, json, sys
@@ -86,6 +88,8 @@ def step_source(chance, folders):
             f"{present}ctypes.WinDLL(os.path.join({folder}, {name!r}))",
             f"{present}ctypes.CDLL(os.path.join({folder}, {name!r}), winmode=0)",
             f"{present}ctypes.windll.kernel32.LoadLibraryExW(os.path.join({folder}, {name!r}), None, 8)",
+            f"{present}ctypes.CDLL(os.path.join({folder}, {name!r}), winmode={chance.choice(FLAGS)})",
+            f"os.add_dll_directory({folder})\nctypes.CDLL({name!r}, winmode={chance.choice(FLAGS[1:])})",
             f"ctypes.CDLL({name.partition('.')[0]!r})",
             f"os.environ['PATH'] = {folder} + os.pathsep + os.environ['PATH']\n"
             f"ctypes.CDLL({name!r}, winmode=0)",

@@ -44,7 +44,7 @@ class Process(ABC):
     def add_search_folder(self, folder: str) -> None:  # noqa: B027
         """`AddDllDirectory`, which only Windows has."""
 
-    def change_search(self, change: SearchChange, folder: str) -> None:  # noqa: B027
+    def change_search(self, change: SearchChange, folder: str, flags: int = 0) -> None:  # noqa: B027
         """Windows' other ways to move the search."""
 
     def cached_names(self) -> Iterable[str]:

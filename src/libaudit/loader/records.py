@@ -156,6 +156,8 @@ class Mode(IntFlag):
     """Windows only: `LoadLibrary`'s classic search, in place of the one with the default folders (W14)."""
 
 
+SEARCH_FLAG_SHIFT = 12
+"""Windows only: a mode holds the search flags of `LoadLibraryEx` this far up, clear of its own (W16)."""
 MISALIGNED = "ELF load command address/offset not page-aligned"
 """glibc's words (G26)."""
 SearchChange = Literal["close", "path first", "path last", "default folders", "dll folder"]

@@ -70,8 +70,8 @@ def answer(context: Context, step: steps.Step, sure: bool) -> Value:
             return _look_up(context, library, symbol)
         case steps.AddSearchFolder(folder):
             run.process.add_search_folder(folder)
-        case steps.ChangeSearch(change, folder):
-            run.process.change_search(change, folder)
+        case steps.ChangeSearch(change, folder, flags):
+            run.process.change_search(change, folder, flags)
         case steps.NoteGap(kind, path, reason):
             gap = Gap(kind, run.environment.owner(path).name, path, reason, context.request.name)
             run.gaps += [] if gap in run.gaps else [gap]

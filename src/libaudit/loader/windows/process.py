@@ -10,6 +10,7 @@ from libaudit.binaries.records import BadBinary, Binary, Link
 from libaudit.files.windows import any_case
 from libaudit.loader.process import Process
 from libaudit.loader.records import (
+    SEARCH_FLAG_SHIFT,
     Candidate,
     Edge,
     Fault,
@@ -65,7 +66,7 @@ class WindowsProcess(Process):
     def add_search_folder(self, folder: str) -> None:
         self._search.added = (folder, *self._search.added)
 
-    def change_search(self, change: SearchChange, folder: str) -> None:
+    def change_search(self, change: SearchChange, folder: str, flags: int = 0) -> None:
         search = self._search
         if change == "close" and folder in search.added:
             newest = search.added.index(folder)
@@ -77,7 +78,7 @@ class WindowsProcess(Process):
         elif change == "dll folder":
             search.dll_folder = folder
         elif change == "default folders":
-            search.default_flags = DEFAULT_FOLDERS
+            search.default_flags = flags & SEARCH_FLAGS or DEFAULT_FOLDERS
 
     def hook_delay_load(self, user: Binary, name: str, target: LoadedObject) -> None:
         """`user`, when it is loaded, gets this DLL for one of its delay loads, whatever holds the name."""
@@ -148,6 +149,8 @@ class WindowsProcess(Process):
 
     def _scope_of_load(self, path: str | None, mode: Mode) -> Scope:
         folder = os.path.dirname(path) if path else None
+        if flags := (int(mode) >> SEARCH_FLAG_SHIFT) & SEARCH_FLAGS:
+            return Scope(flags, folder)
         if mode & Mode.PLAIN_SEARCH:
             default = self._search.default_flags
             return Scope(default and default | OWN_FOLDER, folder if mode & Mode.DEEPBIND else None)

@@ -91,6 +91,7 @@ class AddSearchFolder(NamedTuple):
 class ChangeSearch(NamedTuple):
     change: SearchChange
     folder: str = ""
+    flags: int = 0
 
 
 class NoteGap(NamedTuple):

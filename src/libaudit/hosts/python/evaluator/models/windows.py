@@ -6,7 +6,7 @@ from libaudit.hosts.python.evaluator.models.registry import models
 from libaudit.hosts.python.evaluator.state import Evaluator
 from libaudit.hosts.python.evaluator.steps import AddSearchFolder, ChangeSearch, Open, OpenUnknown
 from libaudit.hosts.python.evaluator.values import UNKNOWN, Instance, Library, Ref, Value
-from libaudit.loader.records import Mode
+from libaudit.loader.records import SEARCH_FLAG_SHIFT, Mode
 from libaudit.results import GapKind
 
 KERNEL32 = Ref("kernel32")
@@ -23,8 +23,10 @@ models("dll_folder.__enter__")(lambda ev, handle: handle)
 
 def mode_for(flags: Value) -> Mode:
     """The loader's mode for the flags of LoadLibraryEx, or for ctypes' `winmode` (W16)."""
-    if not isinstance(flags, int) or flags & _SEARCH_FLAGS:
+    if not isinstance(flags, int):
         return Mode.NOW
+    if flags & _SEARCH_FLAGS:
+        return Mode.NOW | (flags & _SEARCH_FLAGS) << SEARCH_FLAG_SHIFT
     return Mode.NOW | Mode.PLAIN_SEARCH | (Mode.DEEPBIND if flags & _ALTERED_SEARCH_PATH else Mode.NOW)
 
 
@@ -89,5 +91,5 @@ def _set_folder(ev: Evaluator, path: Value) -> Value:
 
 @models("kernel32.SetDefaultDllDirectories", acts=True)
 def _set_default_folders(ev: Evaluator, flags: Value) -> Value:
-    ev.ask(ChangeSearch("default folders"))
+    ev.ask(ChangeSearch("default folders", flags=flags if isinstance(flags, int) else 0))
     return True
