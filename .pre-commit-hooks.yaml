@@ -1,6 +1,6 @@
 - id: libaudit
   name: libaudit
-  description: Audit a Python environment for native library conflicts. The first of args names it.
+  description: Audit a lock file or a Python environment for native library conflicts. The first of args names it.
   language: python
   entry: libaudit scan
   args: [.venv]

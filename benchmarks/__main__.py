@@ -27,6 +27,15 @@ def print_speed(environment, library, rounds):
     print_table(measure(scan | explain, rounds * 4), "`libaudit scan`")
 
 
+def print_lock_speed(lock, environment, rounds):
+    """The first round of `measure` also fills the download cache."""
+    commands = {
+        "`libaudit scan ENV`": [*LIBAUDIT, "scan", environment],
+        "`libaudit scan LOCK`": [*LIBAUDIT, "scan", lock],
+    }
+    print_table(measure(commands, rounds), "`libaudit scan ENV`")
+
+
 def print_start_up(rounds):
     commands = {
         "importing typer and rich": [sys.executable, "-c", "import typer, rich.console"],
@@ -49,6 +58,9 @@ def main():
     parser.add_argument(
         "--speed", metavar="ENV", help="time scan, explain, start-up and the peers on this environment"
     )
+    parser.add_argument(
+        "--lock", nargs=2, metavar=("LOCK", "ENV"), help="time a lock against its installed form"
+    )
     parser.add_argument("--library", default="libtorch_cpu.so", help="what to explain")
     parser.add_argument("--scale", action="store_true", help="time 1,500 generated packages against 150")
     parser.add_argument(
@@ -61,6 +73,8 @@ def main():
     if options.speed:
         print_speed(options.speed, options.library, options.rounds)
         print_start_up(options.rounds)
+    if options.lock:
+        print_lock_speed(*options.lock, options.rounds)
     if options.scale:
         print_scale(options.rounds)
     if options.reads:

@@ -1,8 +1,15 @@
 """`--with`, `diff` of locks, and reports of several platforms."""
 
 import json
+import os
+import platform
+import re
+import subprocess
+import sys
 import zipfile
 from dataclasses import replace
+
+import yaml
 
 import libaudit
 from libaudit.audit.platforms import of_all_platforms
@@ -12,7 +19,7 @@ from libaudit.results import Gap, GapKind, PlatformAudit
 from tests.support.building import alarms
 from tests.support.command import libaudit_command
 from tests.support.packing import pack_wheel
-from tests.support.reports import a_finding, a_report, place_of, sarif_results, valid_report
+from tests.support.reports import CHECKOUT, a_finding, a_report, place_of, sarif_results, valid_report
 
 
 def test_with_audits_as_if_installed_and_changes_nothing(project, venv):
@@ -77,12 +84,12 @@ def test_one_scan_writes_every_output_and_points_at_the_line(project):
 
 
 def test_a_finding_on_several_platforms_is_one():
-    def on(platform, *findings):
-        report = a_report(*(replace(finding, platforms=(platform,)) for finding in findings))
+    def on(name, *findings):
+        report = a_report(*(replace(finding, platforms=(name,)) for finding in findings))
         return replace(
             report,
-            target=replace(report.target, platform=platform, kind="lock"),
-            platforms=(PlatformAudit(platform, "3.12", 7, 2),),
+            target=replace(report.target, platform=name, kind="lock"),
+            platforms=(PlatformAudit(name, "3.12", 7, 2),),
             gaps=(Gap(GapKind.PACKAGE, "source", None, "no wheel"),),
         )
 
@@ -105,3 +112,36 @@ def test_a_finding_on_several_platforms_is_one():
         ["macos", "3.12", "1", "0", "0", "7"],
         ["windows", "3.12", "2", "0", "0", "7"],
     ]
+
+
+def test_the_action_takes_a_lock_and_keeps_the_downloads(project, tmp_path):
+    project.lock("old<2", "new")
+    steps = {
+        step["id"]: step for step in yaml.safe_load((CHECKOUT / "action.yml").read_text())["runs"]["steps"]
+    }
+    # Stands in for the venv and for pip.
+    script = f"#!/bin/sh\nmkdir -p {tmp_path}/libaudit/bin\ncp -n $0 {tmp_path}/libaudit/bin\necho $*\n"
+    python = project.write("tools/bin/python", script)
+    python.chmod(0o755)
+
+    def step(name, **given):
+        job = {"RUNNER_TEMP": str(tmp_path), "GITHUB_OUTPUT": str(tmp_path / "outputs")}
+        variables = os.environ | job | dict.fromkeys(steps[name]["env"], "") | given
+        command = ["bash", "-eo", "pipefail", "-c", steps[name]["run"]]
+        return subprocess.run(command, env=variables, capture_output=True, text=True)
+
+    project.write("conda/pixi.lock", "version: 6\n")
+    extras = [
+        "[conda]" in step("install", PYTHON=str(python), INPUT_TARGET=t).stdout
+        for t in ("uv.lock", "conda", "tools")
+    ]
+    keys = re.findall("key=(.*)", (tmp_path / "outputs").read_text())
+    platforms = f"linux-{platform.machine()}\nwindows-x86_64\n"
+    given = {"INPUT_PLATFORMS": platforms, "INPUT_ARGS": "--glibc 2.39", "DOWNLOADS": str(tmp_path / "kept")}
+    done = step("audit", PYTHON=sys.executable, INPUT_TARGET="uv.lock", **given)
+
+    assert (extras, len(set(keys)), keys[2]) == ([False, True, False], 3, "")
+    assert done.returncode == 1 and "::error file=pyproject.toml,line=7," in done.stdout
+    assert "on windows-x86_64: no wheel" in done.stdout and list(
+        (tmp_path / "kept/uv").rglob("libshared.so.1")
+    )

@@ -44,8 +44,8 @@ def rule_ids(incomplete: str) -> list[str]:
 
 
 TARGET_HELP = (
-    "A venv, conda prefix, interpreter, folder of packages, library or image archive (IMAGE!/path picks an "
-    "environment in it), and any wheels to audit as if installed. "
+    "A lock or requirements file, venv, conda prefix, interpreter, folder of packages, library or image "
+    "archive (IMAGE!/path picks an environment in it), and any wheels to audit as if installed. "
     "Default: $VIRTUAL_ENV, $CONDA_PREFIX, ./.venv, then the python on PATH."
 )
 Targets = Annotated[list[str] | None, typer.Argument(metavar="TARGET", help=TARGET_HELP)]

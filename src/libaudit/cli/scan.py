@@ -132,4 +132,4 @@ def _refuse_the_hooks_own_venv() -> None:
     """pre-commit activates the venv that it made for libaudit, which would always pass."""
     is_active = os.path.realpath(os.environ.get("VIRTUAL_ENV", "/")) == os.path.realpath(sys.prefix)
     if is_active and any(name.startswith(".install_state_v") for name in os.listdir(sys.prefix)):
-        raise UsageError("name the environment to audit in the hook's args, such as args: [.venv]")
+        raise UsageError("name what to audit in the hook's args, such as args: [.venv] or args: [uv.lock]")

@@ -4,10 +4,11 @@ import asyncio
 import os
 import re
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Coroutine, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from libaudit.errors import UsageError
 from libaudit.fetching.base import NEWEST_GLIBC, Destination, Fetcher, FetchError, Unresolvable, macos_release
@@ -25,6 +26,7 @@ except ImportError as error:
     ) from error
 
 __all__ = ["Record"]
+Result = TypeVar("Result")
 
 
 @contextmanager
@@ -98,7 +100,7 @@ def solve(
             virtual_packages=list(_virtual_packages(destination)),
             channel_priority=rattler.ChannelPriority.Flexible,
         )
-        return list(asyncio.run(records))
+        return list(_result_of(records))
 
 
 def releases(spec: str, channels: Sequence[str], destination: Destination, fetcher: Fetcher) -> list[Record]:
@@ -106,7 +108,7 @@ def releases(spec: str, channels: Sequence[str], destination: Destination, fetch
     with engine_errors(f"cannot list {spec}"):
         wanted = rattler.MatchSpec(spec)
         query = _gateway(fetcher).query(channels, _subdirs(destination), [wanted], recursive=False)
-        found = [record for group in asyncio.run(query) for record in group if wanted.matches(record)]
+        found = [record for group in _result_of(query) for record in group if wanted.matches(record)]
     return sorted(found, key=lambda record: (record.version, record.build_number), reverse=True)
 
 
@@ -125,7 +127,7 @@ def stage(
     fetcher.progress(f"fetching conda packages for {destination.platform}")
     with engine_errors("cannot fetch a conda package"):
         if fetcher.offline:
-            cached = asyncio.run(cache.index())
+            cached = _result_of(cache.index())
             lacking = [r for r in records if not r.url.startswith("file:") and not cached.contains_record(r)]
             if lacking:
                 raise FetchError(
@@ -148,7 +150,7 @@ def stage(
             config=_settings(),
             package_cache=cache,
         )
-        asyncio.run(installing)
+        _result_of(installing)
     for path in [*noted, Path(prefix, "conda-meta", "history")]:
         path.unlink(missing_ok=True)
     return prefix
@@ -166,6 +168,17 @@ class _Reporter(rattler.InstallerReporter):  # type: ignore[misc]
     def on_download_start(self, cache_entry: int) -> int:
         self._progress(f"downloading {self._names.get(cache_entry, 'a package')}")
         return cache_entry
+
+
+def _result_of(work: Coroutine[Any, Any, Result]) -> Result:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:  # as in a notebook
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(asyncio.run, work).result()
+    return asyncio.run(work)
 
 
 def _settings() -> rattler.Config:

@@ -4,9 +4,11 @@ import glob
 import os
 import re
 from collections.abc import Collection, Iterator
+from pathlib import Path
 
 from packaging.tags import parse_tag
 
+from libaudit.fetching.base import without_credentials
 from libaudit.files.archives.scratch import MAX_BYTES, Budget
 from libaudit.files.contents import OnDisk
 from libaudit.files.system import FileSystem
@@ -33,6 +35,8 @@ def _wheel(prefix: str, folder: str, label: str) -> Wheel:
     )
     spelled = "-".join(".".join(sorted(set(column))) for column in zip(*rows, strict=True)) or "py3-none-any"
     record = parse_record(files.read_text(os.path.join(folder, "RECORD")) or "")
+    if (origin := Path(folder, "direct_url.json")).is_file() and not origin.is_symlink():
+        origin.write_text(without_credentials(origin.read_text("utf-8")), "utf-8")  # remedies quote it
     return Wheel(
         path=os.path.join(label, f"{name.removesuffix('.dist-info')}-{spelled}.whl"),
         metadata_folder=name,

@@ -6,7 +6,7 @@ import sysconfig
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from libaudit.fetching.base import Destination, Fetcher, Unresolvable
+from libaudit.fetching.base import Destination, Fetcher, FetchError, Unresolvable
 from libaudit.fetching.staged import staged_wheels
 from libaudit.fetching.uv import Release, pip_install
 from libaudit.packages.distributions import Distribution
@@ -111,25 +111,27 @@ class _Lacking:
 
     def _avoided(self, resolved: Sequence[Release], lacking: Sequence[str]) -> str | None:
         """A package without a wheel, for want of which uv went back to an old release of another."""
+        if "--no-deps" in self._arguments:
+            return None
         chosen = dict(resolved)
         try:
             # The same requirements, so the same pins and indexes, but nothing that holds another back.
             names = self._fetcher.saved("names.txt", chosen)
             newest = dict(self._resolve(lacking, "--no-deps", "-r", names))
-        except Unresolvable:
+        except FetchError:  # offline, for one, the cache need not know what was never chosen
             return None
         held = [name for name, version in chosen.items() if newest.get(name, version) != version]
         wishes = [f"{name}=={newest[name]}" for name in held]
         for wish in [*wishes, *(f"{name}>{chosen[name].partition('+')[0]}" for name in held)]:
             try:
                 self._resolve(lacking, "-c", self._fetcher.saved("newer.txt", [wish]))
-            except Unresolvable as failure:
+            except FetchError as failure:
                 if named := self._named_by(failure, [*lacking, *chosen]):
                     return named[0]
         return None
 
     @staticmethod
-    def _named_by(failure: Unresolvable, known: Sequence[str]) -> list[str]:
+    def _named_by(failure: FetchError, known: Sequence[str]) -> list[str]:
         names = (canonical_name(name) for name in _NO_WHEEL.findall(str(failure)))
         return [name for name in names if name not in known]
 

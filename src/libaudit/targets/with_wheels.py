@@ -118,6 +118,7 @@ def reopened(before: Environment, files: FileSystem, variables: Mapping[str, str
         environment = open_path(BinaryStore(files), before.path, variables)
     environment.absent_requirements, environment.locked_by = before.absent_requirements, before.locked_by
     environment.limits, environment.description = list(before.limits), before.description
+    environment.given_wheels = before.given_wheels
     environment.gaps, environment.origins = list(before.gaps), before.origins
     return environment
 

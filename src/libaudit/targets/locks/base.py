@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from libaudit.fetching.conda import Record
 
 Table = dict[str, Any]
+_KERNELS = {"linux": "5.15.0", "macos": "24.0.0", "windows": "10"}
 _BUILD_FILES = ("setup.py", "meson.build", "CMakeLists.txt", "Cargo.toml", "build.py")
 
 
@@ -141,7 +142,7 @@ def applies(
         "sys_platform": platform.sys_platform,
         "platform_system": platform.platform_system,
         "platform_machine": platform.platform_machine,
-        "platform_release": "",
+        "platform_release": _KERNELS[platform.system],
         "platform_version": "",
         "os_name": platform.os_name,
         "implementation_name": "cpython",

@@ -10,7 +10,7 @@ from libaudit.errors import TargetError
 from libaudit.fetching.base import Destination, Fetcher, without_credentials
 from libaudit.targets.locks.base import Plan, Source, applies, read_text
 from libaudit.targets.locks.pins import address
-from libaudit.targets.locks.wishes import Wishes
+from libaudit.targets.locks.wishes import REMOTE, Wishes
 from libaudit.targets.selection import Selection
 from libaudit.wording import numbers_in
 
@@ -61,7 +61,9 @@ def add_requirements(
         except ValueError as error:
             reason = str(error).splitlines()[0]
             place = f"{path}, line {number}" if numbered else path
-            raise TargetError(without_credentials(f"{place}: {reason}: {line[:200]}")) from error
+            raise TargetError(
+                without_credentials(f"{place}: {reason}: {without_credentials(line)[:200]}")
+            ) from error
 
 
 def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
@@ -160,7 +162,7 @@ class _Line:
         if not place:
             (self._wishes.constraints if self._constrains else self._wishes.lines).append(f"{text} {hashes}")
         elif not self._constrains:
-            is_path = not re.match(r"[a-z][\w+.-]+:|\$\{|git@", place)
+            is_path = not REMOTE.match(place)
             self._wishes.add_place(
                 name, extras, self._found(place) if is_path else place, self._folder, hashes
             )

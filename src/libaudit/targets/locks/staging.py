@@ -55,9 +55,8 @@ def open_lock(path: str, wanted: Wanted) -> Subject:
         records = source.conda_packages(destination, fetcher)
     if records is None:
         # An interpreter from here says nothing of a machine with another C library.
-        python = (
-            None if wanted.assumptions.glibc else installed_python(root.files, destination, root.variables)
-        )
+        is_elsewhere = wanted.assumptions.glibc or wanted.assumptions.system
+        python = None if is_elsewhere else installed_python(root.files, destination, root.variables)
         environment = _empty_venv(root, python, destination, fetcher)
     else:
         destination = replace(destination, python=_python_among(records, source))
@@ -78,6 +77,8 @@ def _root_and_platform(source: Source, wanted: Wanted) -> tuple[roots.Root, Plat
     if wanted.selection.platforms:
         return root, wanted.selection.platforms[0]
     own = _platform_of(root.files)
+    if wanted.assumptions.system:
+        own = Platform("linux", own.machine, "glibc" if wanted.assumptions.glibc else "musl")
     return root, own if own in source.platforms or not source.platforms else source.platforms[0]
 
 

@@ -19,19 +19,21 @@ class UvLock(Source):
         self.requires_python = lock["requires-python"]
         self._lock = lock
         self._packages: list[Table] = lock.get("package", [])
+        self._members = lock.get("manifest", {}).get("members", ())
         self._root = next((p for p in self._packages if "." in p["source"].values()), None)
 
     def plan(self, destination: Destination, fetcher: Fetcher) -> Plan:
         check_environments(self.path, self._lock.get("supported-markers", ()), destination)
         plan, pins = Plan(), []
-        members = self._lock.get("manifest", {}).get("members", ())
         for chosen in self._exported(fetcher).get("packages", ()):
             if not applies(chosen.get("marker"), destination):
                 continue
             package = self._locked_as(chosen)
             source, name = package["source"], package["name"]
             if place := source.get("editable") or source.get("directory"):
-                plan.leave_out_folder(name, os.path.join(self.folder, place), place == "." or name in members)
+                plan.leave_out_folder(
+                    name, os.path.join(self.folder, place), place == "." or name in self._members
+                )
             elif "virtual" not in source:
                 files = [self._file(wheel, source) for wheel in package.get("wheels", ())]
                 pins.append(Pin(name, files, source.get("registry")))
@@ -54,11 +56,13 @@ class UvLock(Source):
         return tomllib.loads(run_uv("export", options, fetcher))
 
     def _groups(self) -> list[str]:
-        owners = [self._root] if self._root else self._packages
+        owners = [self._root] if self._root else [p for p in self._packages if p["name"] in self._members]
         known = {*self._lock.get("manifest", {}).get("dependency-groups", ())}
         known |= {name for p in owners for name in p.get("dev-dependencies", ())}
         empty = (name for p in owners for name in p.get("metadata", {}).get("requires-dev", ()))
-        self.check_choices(self.selection.extras, [*known, *empty])
+        extras = [name for p in owners for name in p.get("optional-dependencies", ())]
+        extras += (name for p in owners for name in p.get("metadata", {}).get("provides-extras", ()))
+        self.check_choices(extras, [*known, *empty])
         stated = project_in(self.folder).get("tool", {}).get("uv", {}).get("default-groups")
         default = (self._root or {}).get("default-groups", ["dev"]) if stated is None else stated
         return [name for name in self.groups(sorted(known) if default == "all" else default) if name in known]

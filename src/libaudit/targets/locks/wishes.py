@@ -17,6 +17,8 @@ from libaudit.targets.locks.pins import NO_WHEEL, address, fits
 from libaudit.targets.locks.project_tables import ProjectTables
 from libaudit.wording import canonical_name
 
+REMOTE = re.compile(r"[a-z][\w+.-]+:|\$\{|git@")
+
 
 class Wishes:
     def __init__(self, folder: str, destination: Destination) -> None:
@@ -45,7 +47,8 @@ class Wishes:
         """A wheel, an archive, a repository or a folder. `rest` holds hashes."""
         if place.startswith("file:"):
             place = url2pathname(place.removeprefix("file://").removeprefix("file:").partition("#")[0])
-        is_remote = re.match(r"[a-z][\w+.-]+:|\$\{|git@", place)
+            place = os.path.expandvars(re.sub(r"^/?\$\{PROJECT_ROOT\}", ".", place))
+        is_remote = REMOTE.match(place)
         path = os.path.normpath(os.path.join(folder, place))
         file_name = os.path.basename(urlsplit(place).path if is_remote else path)
         if not is_remote and os.path.isdir(path):
@@ -57,7 +60,7 @@ class Wishes:
         elif not fits(file_name.replace("%2B", "+"), self.destination):
             self.leave_out(name or file_name.partition("-")[0], NO_WHEEL)
         else:
-            url = place if is_remote else address(place, folder)
+            url = place.replace(" ", "%20") if is_remote else address(place, folder)
             self.lines.append(f"{name or file_name.partition('-')[0]}[{','.join(extras)}] @ {url} {rest}")
 
     def add_project(
@@ -133,7 +136,9 @@ class Wishes:
         }
         self.plan.open += self.options
         for option, lines in files.items():
-            self.plan.open += [option, fetcher.saved("requirements.txt", lines)] if lines else []
+            # A line break inside one would start a requirement that nothing here has seen.
+            whole = [" ".join(line.split()) for line in lines]
+            self.plan.open += [option, fetcher.saved("requirements.txt", whole)] if lines else []
         if self._from_index:
             # Only a project can tie a package to one index.
             texts = [text for _, own in self._from_index.values() for text in own]
