@@ -9,12 +9,13 @@ from libaudit.audit.options import Options, parse_assumptions
 from libaudit.audit.platforms import of_all_platforms
 from libaudit.audit.report import Audit
 from libaudit.audit.session import Session, open_session
-from libaudit.errors import UsageError
+from libaudit.errors import LibauditError, UsageError
 from libaudit.policy.config import Config, split_names
 from libaudit.policy.policy import Policy, load_policy
-from libaudit.process.host import Progress
+from libaudit.process.host import Entry, Progress
 from libaudit.results import Explanation, Report
 from libaudit.targets.locks import platforms_of
+from libaudit.targets.naming import resolve
 from libaudit.targets.selection import parse_selection
 from libaudit.wording import counted
 
@@ -26,6 +27,7 @@ def scan(
     target: Targets = None,
     *,
     imports: Sequence[str] = (),
+    module: str | None = None,
     env: Mapping[str, str | None] | None = None,
     root: StrPath | None = None,
     system: str | None = None,
@@ -48,12 +50,15 @@ def scan(
 ) -> Report:
     """Audit an environment, or with `imports` only the process that imports these, in this order.
 
+    A script or notebook among the targets, or `module` as after `python -m`, is audited as it would run.
     `env` changes the variables that are read from this process; None unsets one. Without `config`,
     settings come from the nearest libaudit.toml or pyproject.toml, as they do for the command. Raises
     `LibauditError` when the audit cannot be done.
     """
     policy = load_policy(config, baseline, ignore, strict=strict)
     options = options_for(policy, imports, env, root, glibc, cuda_driver, cuda_arch, progress, system)
+    if module is not None:
+        options = replace(options, entries=[Entry(module, is_module=True)])
     selection = parse_selection(
         platforms, python, extras, groups, default_groups, with_packages, offline, no_cache
     )
@@ -84,23 +89,27 @@ def scan_with(
     target: Targets, options: Options, policy: Policy, seconds: float | None = None, execute: bool = False
 ) -> Report:
     """With a time limit in `seconds` this executes the target's code, which the public functions never do."""
-    is_whole = not options.imports
-    orders = policy.config.imports if is_whole else ()
+    paths, options = _resolved(target, options)
+    config, is_whole = policy.config, not options.imports and not options.entries
+    counts = (
+        {"import order": len(config.imports), "entry point": len(config.entry_points)} if is_whole else {}
+    )
+    scope = " and ".join(counted(count, noun) for noun, count in counts.items() if count)
 
     def judged(report: Report) -> Report:
-        scope = f"audited only the {counted(len(orders), 'import order')} that {policy.config.source} lists"
-        return policy.apply(replace(report, assumed=(*report.assumed, scope)) if orders else report, is_whole)
+        limits = [f"audited only the {scope} that {config.source} lists"] if scope else []
+        return policy.apply(replace(report, assumed=(*report.assumed, *limits)), is_whole)
 
     def scanned(options: Options, judged: Callable[[Report], Report]) -> Report:
-        with open_session(_paths(target), options, one_process=bool(orders)) as session:
-            audits = _audits_of_orders(session, policy.config) if orders else None
+        with open_session(paths, options, one_process=bool(scope)) as session:
+            audits = _listed_audits(session, config) if scope else None
             if seconds is None:
                 return judged(session.report(audits) if audits else session.scan())
             from libaudit.observe.real_scan import scan_for_real
 
             return scan_for_real(session, audits, judged, seconds, execute)
 
-    platforms = platforms_of(_paths(target), options.selection, options.root is not None)
+    platforms = platforms_of(paths, options.selection, options.root is not None)
     if len(platforms) < 2:
         return scanned(options, judged)
     reports = []
@@ -111,13 +120,17 @@ def scan_with(
     return judged(of_all_platforms(reports))
 
 
-def _audits_of_orders(session: Session, config: Config) -> list[Audit]:
-    """One process for each import order that an application declares."""
+def _listed_audits(session: Session, config: Config) -> list[Audit]:
+    """One process for each import order and entry point that the configuration lists."""
     try:
         orders = [list(map(session.host.request_named, order)) for order in config.imports]
     except UsageError as error:
         raise UsageError(f"{config.source}: imports: {error}") from error
-    return list(map(session.process, orders))
+    try:
+        launched = [session.applications([entry]) for entry in config.entry_points]
+    except LibauditError as error:
+        raise type(error)(f"{config.source}: entry-points: {error}") from error
+    return [*map(session.process, orders), *launched]
 
 
 def explain_with(what: str, target: Targets, options: Options, policy: Policy) -> Explanation:
@@ -156,7 +169,7 @@ def options_for(
         system, glibc = config.system if root is None else None, config.glibc
     return Options(
         imports=names,
-        overrides=env or {},
+        overrides={**config.variables, **(env or {})},
         root=None if root is None else os.fspath(root),
         assumptions=parse_assumptions(
             glibc,
@@ -166,6 +179,11 @@ def options_for(
         ),
         progress=progress or (lambda step: None),
     )
+
+
+def _resolved(target: Targets, options: Options) -> tuple[Sequence[str], Options]:
+    paths, entries = resolve(_paths(target), options.root, options.overrides, options.selection)
+    return paths, replace(options, entries=(*entries, *options.entries))
 
 
 def _paths(target: Targets) -> list[str]:

@@ -44,6 +44,16 @@ class Evidence:
 
 
 @dataclass(frozen=True)
+class Place:
+    """A line of an application's own source."""
+
+    path: str
+    line: int
+    cell: int | None = None
+    """In a notebook, counted from 1. `line` is that of its file."""
+
+
+@dataclass(frozen=True)
 class Experiment:
     """A process to start: what the simulator tried, in a form that can be run for real."""
 
@@ -109,6 +119,8 @@ class Finding:
     terms: tuple[str, ...] = field(default=(), repr=False)
     """The names of the libraries, symbols and versions that it is about, for whatever has to match it."""
     claim: Claim | None = field(default=None, repr=False)
+    places: tuple[Place, ...] = ()
+    """Where the audited application makes `imports`, the last import first."""
     system_install: SystemInstall | None = None
     """For missing libraries: all that its imports lack, with what only shows once the first is there."""
     platforms: tuple[str, ...] = ()

@@ -8,6 +8,7 @@ from libaudit.audit.merge import Case
 from libaudit.audit.remedies import experiment_for, remedies_for
 from libaudit.audit.verify import Scenario, Verifier
 from libaudit.binaries.records import Binary
+from libaudit.files.system import is_within
 from libaudit.platforms import Variables
 from libaudit.process.host import Host
 from libaudit.process.run import Certainty, Request
@@ -22,7 +23,10 @@ _FEW_IMPORTS = 3
 def finding_of(cases: Sequence[Case], verifier: Verifier, overrides: Variables) -> Finding:
     draft, run = cases[0]
     environment = run.environment
-    if draft.severity is not Severity.NOTE and draft.imports and not verifier.shows(draft):
+    requests = (request for case in cases for request in reversed(case.draft.imports))
+    places = tuple(dict.fromkeys(r.origin.place for r in requests if r.origin and r.origin.place))
+    is_made = all(request in run.requests for request in draft.imports)
+    if draft.severity is not Severity.NOTE and draft.imports and is_made and not verifier.shows(draft):
         # The imports that the evidence points at are not enough, so name all that came before.
         earlier = run.requests[: max(map(run.requests.index, draft.imports)) + 1]
         wanted = (
@@ -38,19 +42,34 @@ def finding_of(cases: Sequence[Case], verifier: Verifier, overrides: Variables) 
         severity=draft.severity,
         message=draft.message,
         fingerprint=draft.fingerprint,
-        details=(*draft.details, *_beyond_the_headline(cases, bringers)),
+        details=(*draft.details, *_where(draft), *_beyond_the_headline(cases, bringers)),
         symptom=draft.symptom,
         evidence=tuple(draft.evidence),
         imports=tuple(environment.reported(request.name) for request in draft.imports),
         modules=tuple(modules),
         reproducer=run.host.reproducer(draft.imports, draft.then_run, overrides),
         remedies=tuple(remedies_for(Case(draft, run), further, verifier)),
-        experiment=experiment_for(draft, Scenario(draft.imports)) if draft.imports else None,
+        experiment=experiment_for(draft, Scenario(draft.imports)) if _stand_alone(draft.imports) else None,
         packages=_packages(run.host, draft, bringers),
         affected_packages=_affected(run.host, modules),
         terms=(*draft.terms, *(file.soname for file in files if isinstance(file, Binary) and file.soname)),
         claim=draft.claim,
+        places=places,
     )
+
+
+def _stand_alone(imports: Sequence[Request]) -> bool:
+    return bool(imports) and not any(request.origin and request.origin.settings for request in imports)
+
+
+def _where(draft: Draft) -> Iterator[str]:
+    for request in draft.imports:
+        if request.origin and (place := request.origin.place):
+            path = os.path.relpath(place.path) if is_within(place.path, os.getcwd()) else place.path
+            where = f"{path}, cell {place.cell}," if place.cell else f"{path}:{place.line}"
+            verb = "opens" if request.is_library else "imports"
+            doubt = "" if request.certainty is Certainty.NAMED else ", in code that may never run"
+            yield f"{where} {verb} {request.name}{doubt}"
 
 
 def _further_cases(cases: Sequence[Case]) -> list[Case]:

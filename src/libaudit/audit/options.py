@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from libaudit.errors import UsageError
 from libaudit.platforms import Assumptions, changed
-from libaudit.process.host import Progress
+from libaudit.process.host import Entry, Progress
 from libaudit.systems import named
 from libaudit.targets.selection import Selection
 from libaudit.wording import numbers_in
@@ -16,6 +16,8 @@ from libaudit.wording import numbers_in
 @dataclass(frozen=True)
 class Options:
     imports: Sequence[str] = ()
+    entries: Sequence[Entry] = ()
+    """Applications, beside those that the targets name."""
     overrides: Mapping[str, str | None] = field(default_factory=dict)
     """Variables that differ from libaudit's own. None unsets one."""
     root: str | None = None

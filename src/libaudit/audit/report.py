@@ -51,7 +51,7 @@ def build_report(audits: Sequence[Audit], findings: Iterable[Finding], with_inve
     for audit in audits:
         for limit in _limits(audit):
             limits.setdefault(limit, f"{audit.label}: {limit}" if audit.label else limit)
-    is_one_process = len(audits) == 1 and audits[0].is_one_process
+    is_one_process = len(audits) == 1 and audits[0].is_one_process and len(audits[0].runs) == 1
     return Report(
         target=Target(
             path=main.files.real(main.path) or main.path,

@@ -13,11 +13,11 @@ from libaudit.audit.options import Options
 from libaudit.audit.platforms import of_one_platform
 from libaudit.audit.report import Audit, build_report
 from libaudit.audit.verify import Verifier, severities_in
-from libaudit.errors import TargetError
+from libaudit.errors import TargetError, UsageError
 from libaudit.hosts.choice import host_for
 from libaudit.packages.environment import Environment
 from libaudit.process.contenders import Survey
-from libaudit.process.host import Host
+from libaudit.process.host import Entry, Host
 from libaudit.process.run import Request, Run
 from libaudit.results import Finding, Gap, Report
 from libaudit.rules.engine import scenarios
@@ -60,7 +60,10 @@ class Session:
     def __init__(self, subject: Subject, options: Options, one_process: bool) -> None:
         self.subject = subject
         self.options = options
-        self._one_process = one_process or subject.environment.kind == "library"
+        self.entries = (*subject.entries, *options.entries)
+        if self.entries and options.imports:
+            raise UsageError("--import and an application each say what the process does; give one")
+        self._one_process = one_process or bool(self.entries) or subject.environment.kind == "library"
         self.host = self._host_for(subject.environment)
         self._verifiers: dict[Host, Verifier] = {}
 
@@ -81,6 +84,8 @@ class Session:
         return self.report(audits, limits, gaps)
 
     def asked_for(self) -> Audit:
+        if self.entries:
+            return self.applications(self.entries)
         own = self.host.own_requests()
         requests = [*map(self.host.request_named, self.options.imports), *(own or ())]
         return self.process(requests) if requests or own is not None else self.whole(self.host)
@@ -88,6 +93,10 @@ class Session:
     def _as_it_runs(self, host: Host) -> Audit:
         own = host.own_requests()
         return self.whole(host) if own is None else Audit([host.run(own)], is_one_process=True)
+
+    def applications(self, entries: Sequence[Entry]) -> Audit:
+        self.options.progress("following the application")
+        return Audit([self.host.launch(entry) for entry in entries], is_one_process=True)
 
     def process(self, requests: Sequence[Request]) -> Audit:
         self.options.progress("simulating the imports")
@@ -153,8 +162,10 @@ class Session:
         host, runs = self._host_for(before), list[Run]()
         for audit in (audit for audit in audits if audit.host is self.host):
             if audit.is_one_process:
-                requests = audit.runs[0].requests
-                runs.append(host.run(r for r in requests if not r.is_library or before.files.real(r.name)))
+                for requests in (run.requests for run in audit.runs):
+                    runs.append(
+                        host.run(r for r in requests if not r.is_library or before.files.real(r.name))
+                    )
             else:
                 whole = self.whole(host)
                 runs += [*whole.runs, *whole.scenarios]

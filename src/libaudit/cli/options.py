@@ -46,6 +46,8 @@ def rule_ids(incomplete: str) -> list[str]:
 TARGET_HELP = (
     "A lock or requirements file, venv, conda prefix, interpreter, folder of packages, library or image "
     "archive (IMAGE!/path picks an environment in it), and any wheels to audit as if installed. "
+    "A script, notebook or console script, "
+    "alone or after an environment, is audited as it would run. "
     "Default: $VIRTUAL_ENV, $CONDA_PREFIX, ./.venv, then the python on PATH."
 )
 Targets = Annotated[list[str] | None, typer.Argument(metavar="TARGET", help=TARGET_HELP)]

@@ -26,6 +26,15 @@ Also = Annotated[
     list[str] | None,
     typer.Option("--also", metavar="FORMAT=FILE", help="Also write the report in this format. Repeatable."),
 ]
+Modules = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--module",
+        "-m",
+        metavar="NAME",
+        help="Audit the application that `python -m NAME` starts; NAME:FUNCTION calls that. Repeatable.",
+    ),
+]
 Confirm = Annotated[
     bool,
     typer.Option("--confirm", help="Try each finding and its fix for real. This executes the target's code."),
@@ -47,6 +56,7 @@ ConfirmTimeout = Annotated[
 def scan(
     targets: options.Targets = None,
     imports: options.Imports = None,
+    modules: Modules = None,
     env: options.Variables = None,
     root: options.Root = None,
     system: options.System = None,
@@ -81,6 +91,7 @@ def scan(
     Exit status: 0 clean, 1 findings at or above --fail-on or gaps under --strict, 2 no audit was possible.
     """
     from libaudit import api
+    from libaudit.process.host import Entry
     from libaudit.targets.selection import parse_selection
 
     if not targets:
@@ -108,6 +119,7 @@ def scan(
         asked = api.options_for(
             gate.policy, imports or (), variables, root, glibc, cuda_driver, cuda_arch, progress, system
         )
+        asked = replace(asked, entries=[Entry(name, is_module=True) for name in modules or ()])
         asked = replace(asked, selection=selection, with_inventory=gate.needs_inventory)
         report = api.scan_with(
             targets, asked, gate.policy, confirm_timeout if confirm or execute else None, execute

@@ -11,6 +11,7 @@ from typing import Any
 from libaudit.errors import UsageError
 from libaudit.policy.documents import read_named, text_of
 from libaudit.policy.ignores import Ignore
+from libaudit.process.host import Entry
 from libaudit.results import Severity
 from libaudit.rules.registry import rule_named
 from libaudit.wording import did_you_mean
@@ -20,6 +21,8 @@ _KEYS = (
     "fail-on",
     "strict",
     "imports",
+    "entry-points",
+    "env",
     "system",
     "glibc",
     "cuda-driver",
@@ -44,6 +47,8 @@ class Config:
     severity: Mapping[str, Severity] = field(default_factory=dict)
     ignores: tuple[Ignore, ...] = ()
     strict: bool = False
+    entry_points: tuple[Entry, ...] = ()
+    variables: Mapping[str, str | None] = field(default_factory=dict)
     system: str | None = None
 
 
@@ -117,6 +122,8 @@ def _parse(raw: object, path: str) -> Config:
         source=path,
         fail_on=_choice(table.get("fail-on", "error"), THRESHOLDS, "fail-on"),
         strict=_choice(table.get("strict", False), ("true", "false"), "strict") == "true",
+        entry_points=_entry_points(table.get("entry-points", []), os.path.dirname(path)),
+        variables=_variables(table.get("env", {})),
         imports=_orders(table.get("imports", [])),
         system=_text(table, "system"),
         glibc=_text(table, "glibc"),
@@ -176,6 +183,29 @@ def _orders(raw: object) -> tuple[tuple[str, ...], ...]:
     if not isinstance(orders, list) or not all(is_order(order) and split_names(order) for order in orders):
         raise UsageError('imports must be a list of orders, such as [["torch", "sklearn"], ["scipy"]]')
     return tuple(map(split_names, orders))
+
+
+def _entry_points(raw: object, folder: str) -> tuple[Entry, ...]:
+    """A file is named from the configuration's folder. What has no slash or suffix is a module."""
+    names = [raw] if isinstance(raw, str) else raw
+    if not isinstance(names, list) or not all(isinstance(name, str) and name.strip() for name in names):
+        raise UsageError('entry-points must be a list, such as ["serve.py", "app.worker", "app.cli:main"]')
+    return tuple(
+        Entry(os.path.join(folder, name))
+        if "/" in name or name.lower().endswith((".py", ".pyw", ".ipynb"))
+        else Entry(name, is_module=True, folder=os.path.abspath(folder))
+        for name in (name.strip().replace("\\", "/") for name in names)
+    )
+
+
+def _variables(raw: object) -> dict[str, str | None]:
+    variables = _table(raw, "env")
+    for name, value in variables.items():
+        if not name.isidentifier() or type(value) not in (str, int):
+            raise UsageError(f'env takes variables with text, such as OMP_NUM_THREADS = "4", not {name!r}')
+        if _key(name) in _KEYS and name.islower():
+            raise UsageError(f"{name} lies in the env table; move it above the first table")
+    return {name: str(value) or None for name, value in variables.items()}
 
 
 def _ignore(raw: object) -> Ignore:

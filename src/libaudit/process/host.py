@@ -2,8 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from libaudit.binaries.records import Binary
+from libaudit.errors import UsageError
 from libaudit.loader.process import Process
 from libaudit.loader.records import Machine, Program
 from libaudit.loader.start import start_process
@@ -15,6 +17,15 @@ from libaudit.process.other_system import other_system
 from libaudit.process.run import START_UP, Attempt, Request, Run
 
 Progress = Callable[[str], None]
+
+
+class Entry(NamedTuple):
+    """What starts an application: a script or a notebook, or else `module` or `module:function`."""
+
+    name: str
+    is_module: bool = False
+    folder: str | None = None
+    """Where a module is started from, unless that is the working folder."""
 
 
 class Host(ABC):
@@ -74,6 +85,10 @@ class Host(ABC):
             self.perform(run, request)
         self.make_first_calls(run)
         return run
+
+    def launch(self, entry: Entry) -> Run:
+        """The process of an application, which goes on after each failure."""
+        raise UsageError(f"{entry.name} needs a Python environment, and {self.environment.name} is none")
 
     def own_requests(self) -> list[Request] | None:
         """What the target does by itself, where it stands for one process and not for an environment."""

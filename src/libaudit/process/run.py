@@ -11,7 +11,7 @@ from libaudit.loader.process import Process, closure
 from libaudit.loader.records import LoadedObject, Mode, Outcome, Via
 from libaudit.packages.distributions import Distribution
 from libaudit.packages.environment import Environment
-from libaudit.results import Gap
+from libaudit.results import Gap, Place
 
 if TYPE_CHECKING:
     from libaudit.process.host import Host
@@ -45,11 +45,23 @@ class Caught(IntFlag):
 
 
 @dataclass(frozen=True)
+class Origin:
+    """Where an application makes a request."""
+
+    place: Place | None
+    program: "Importer"
+    settings: tuple[object, ...]
+    """What it has changed in its process by then, in the host's own terms."""
+
+
+@dataclass(frozen=True)
 class Request:
     name: str
     """A module's name or, when `is_library`, what is handed to the loader."""
     certainty: Certainty = Certainty.NAMED
     is_library: bool = False
+    mode: Mode = Mode.NOW
+    origin: Origin | None = field(default=None, compare=False)
 
 
 START_UP = Request("python")
@@ -142,6 +154,8 @@ class Run:
     supplied: list[Attempt] = field(default_factory=list)
     """The loads that were taken for granted, because another would fail without them."""
     gaps: list[Gap] = field(default_factory=list)
+    absent: list[Request] = field(default_factory=list)
+    """The modules that an application asks for, and that are not installed."""
     skimmed: set[str] = field(default_factory=set)
     """The packages that are too large to follow in full."""
     stands_for_all: bool = False
@@ -168,6 +182,7 @@ class Run:
             unread_openers=dict(self.unread_openers),
             supplied=list(self.supplied),
             gaps=list(self.gaps),
+            absent=list(self.absent),
             skimmed=set(self.skimmed),
             host_state=self.host_state.fork() if self.host_state else None,
             answers={},

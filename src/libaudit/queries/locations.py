@@ -8,7 +8,7 @@ from pathlib import Path
 
 from libaudit.files.system import FileSystem, is_within
 from libaudit.queries import manifests
-from libaudit.results import Finding, Requirement
+from libaudit.results import Finding, Place, Requirement
 from libaudit.wording import canonical_name
 
 
@@ -45,10 +45,10 @@ class Locations:
             self._required_by[requirement.name].append(requirement)
 
     def of(self, finding: Finding) -> list[Location]:
-        """One for each of its packages that has a line, or else the first line of the manifest."""
+        """The application's imports and each of its packages' lines, or else the manifest's first line."""
         found = filter(None, (self._of_package(canonical_name(name)) for name in finding.packages))
         places: dict[tuple[str, int], Location] = {}
-        for place in found:
+        for place in (*filter(None, map(self._in_application, finding.places)), *found):
             places.setdefault((place.path, place.line), place)
         return list(places.values()) or list(self._first_lines.values())[:1]
 
@@ -57,6 +57,13 @@ class Locations:
         names = [name for name, is_folder in self._files.entries(self._root).items() if not is_folder]
         likely = [name for name in ("libaudit.toml", "Dockerfile", "setup.py", "README.md") if name in names]
         return Location([*likely, *names, "requirements.txt"][0])
+
+    def _in_application(self, place: Place) -> Location | None:
+        if not is_within(place.path, self._root):
+            return None
+        line = (self._files.read_text(place.path) or "").split("\n")[place.line - 1 : place.line]
+        name = os.path.relpath(place.path, self._root).replace(os.sep, "/")
+        return Location(name, place.line, len("".join(line)), "imported here")
 
     def _of_package(self, key: str) -> Location | None:
         return (

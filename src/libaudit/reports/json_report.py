@@ -87,6 +87,7 @@ def finding_document(finding: Finding, confirm_tried: bool = False) -> Document:
             {"summary": r.summary, "command": r.command, "checked": r.checked} | outcome(r.confirmed)
             for r in finding.remedies
         ],
+        **({"places": [asdict(place) for place in finding.places]} if finding.places else {}),
         **({} if finding.from_wheels is None else {"from_wheels": finding.from_wheels}),
         **({"platforms": finding.platforms} if finding.platforms else {}),
     } | outcome(finding.confirmed)

@@ -151,6 +151,8 @@ class Failure:
 
     def severity(self, when_optional: Severity = Severity.WARNING, doubtful: bool = False) -> Severity:
         if not self.breaks_import:
+            if self.attempt.fatal and self.attempt.request.origin:
+                return Severity.WARNING  # the application may come to make this import
             return Severity.WARNING if self.attempt.needed_for and self.problem.certain else when_optional
         if doubtful or not self.problem.certain:
             return Severity.WARNING

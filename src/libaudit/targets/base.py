@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Protocol
 from libaudit.errors import TargetError, UsageError
 from libaudit.packages.environment import Environment
 from libaudit.platforms import Assumptions, Variables
-from libaudit.process.host import Progress
+from libaudit.process.host import Entry, Progress
 from libaudit.results import Gap, GapKind
 from libaudit.targets.selection import Selection
 from libaudit.wording import listed
@@ -71,6 +71,8 @@ class Subject:
     """The path and the kind, where the environment's own are made up."""
     fetcher: "Fetcher | None" = None
     """With the settings of the project, where its packages were fetched."""
+    entries: Sequence[Entry] = ()
+    """The applications that are audited in it."""
 
 
 class TargetKind(Protocol):

@@ -12,14 +12,16 @@ from libaudit.hosts.python.modules import extension_at
 from libaudit.hosts.python.program import CPython
 from libaudit.hosts.python.requests import request_named, top_level_modules
 from libaudit.hosts.python.scenarios import Scenarios
+from libaudit.hosts.python.scripts.settings import statements_before
 from libaudit.hosts.python.survey import survey
 from libaudit.loader.process import Process
+from libaudit.loader.records import Mode
 from libaudit.packages.distributions import Distribution
 from libaudit.packages.environment import Environment
 from libaudit.packages.layout import NativeFile
 from libaudit.platforms import Assumptions, Variables
 from libaudit.process.contenders import Contender, Profile
-from libaudit.process.host import Host, Progress
+from libaudit.process.host import Entry, Host, Progress
 from libaudit.process.run import Request, Run
 
 
@@ -47,6 +49,14 @@ class PythonHost(Host):
 
     def perform(self, run: Run, request: Request) -> bool:
         return self.importer.perform(run, request)
+
+    def launch(self, entry: Entry) -> Run:
+        from libaudit.hosts.python.scripts.script import script_for
+
+        run = self.start()
+        self.importer.launch(run, script_for(self.environment, entry))
+        self.make_first_calls(run)
+        return run
 
     def make_first_calls(self, run: Run) -> None:
         self.importer.first_calls(run)
@@ -90,8 +100,12 @@ class PythonHost(Host):
             return None
         statements: list[str] = []
         for request in requests:
+            statements += [s for s in statements_before(request, environment) if s not in statements]
             if request.is_library:
-                statements.append(f"import ctypes; ctypes.CDLL({environment.on_target(request.name)!r})")
+                mode = ", ctypes.RTLD_GLOBAL" if request.mode & Mode.GLOBAL else ""
+                statements.append(
+                    f"import ctypes; ctypes.CDLL({environment.on_target(request.name)!r}{mode})"
+                )
             elif not all(map(str.isidentifier, request.name.split("."))):
                 statements.append(f"__import__({request.name!r})")
             elif statements and statements[-1].startswith("import ") and ";" not in statements[-1]:

@@ -5,10 +5,12 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from typing import TYPE_CHECKING, cast
 
 from libaudit.hosts.python import effects, known
 from libaudit.hosts.python.blame import blamed
 from libaudit.hosts.python.evaluator.handling import words_of
+from libaudit.hosts.python.evaluator.steps import Step
 from libaudit.hosts.python.evaluator.values import Raised
 from libaudit.hosts.python.importing import Deviation, Importing
 from libaudit.hosts.python.loading import Context, modules_in
@@ -17,6 +19,9 @@ from libaudit.hosts.python.modules import Module
 from libaudit.packages.environment import Environment
 from libaudit.process.run import START_UP, Request, Run
 from libaudit.results import Gap, GapKind
+
+if TYPE_CHECKING:
+    from libaudit.hosts.python.scripts.script import Script
 
 _STACK = 30_000
 _MOST_TRIES = 12
@@ -42,6 +47,17 @@ class ImportSystem:
     def perform(self, run: Run, request: Request) -> bool:
         """Whether it works. A module that does not exist loads nothing, and so works."""
         return self._do(run, partial(self._perform, request))
+
+    def launch(self, run: Run, script: "Script") -> None:
+        from libaudit.hosts.python.scripts.launching import Launching
+
+        def launch(run: Run) -> bool:
+            importing = Launching(run, script, self._settle)
+            with _forgetting(importing):
+                importing.launch()
+            return True
+
+        self._do(run, launch)
 
     def load_directly(self, run: Run, request: Request, module: Module) -> bool:
         """Opens an extension without reading its packages' source. Nothing is recorded unless it loads."""
@@ -71,7 +87,7 @@ class ImportSystem:
                     break
             else:
                 again, works = self._again(run, World(is_shared=False, grants_all=True))
-                name = again.requests[-1].name
+                name = again.requests[-1].name if again.requests else START_UP.name
                 reason = f"it could not be told whether a failed load stops the import of {name}"
                 again.gaps.append(Gap(GapKind.CONDITION, None, None, reason, name))
         again.stands_for_all, again.launched_by = run.stands_for_all, run.launched_by
@@ -102,12 +118,15 @@ class ImportSystem:
     def _perform(self, request: Request, run: Run) -> bool:
         run.requests.append(request)
         context = Context(run, request)
+        if origin := request.origin:
+            for step in origin.settings:
+                effects.answer(Context(run, request, (cast(Module, origin.program),)), cast(Step, step), True)
         if request.is_library:
-            attempt = context.load(request.name, caller=effects.ctypes_of(context))
+            attempt = context.load(request.name, request.mode, effects.ctypes_of(context))
             attempt.fatal = bool(attempt.outcome.problems)
             return not attempt.fatal
         importing = self._importing(run, request)
-        try:
+        with _forgetting(importing):
             try:
                 importing.import_name(request.name)
                 for module, sure in importing.postponed:
@@ -115,10 +134,6 @@ class ImportSystem:
                         importing.import_name(module.name, sure)
             except Raised as raised:
                 return self._settle(context, raised)
-        except (Deviation, _Misjudged):
-            for module in importing.recorded:  # they may refer to modules that were left half done
-                state_of(run).world.recordings.pop(module, None)
-            raise
         return True
 
     def _settle(self, context: Context, raised: Raised) -> bool:
@@ -150,6 +165,17 @@ class ImportSystem:
                 folder = os.path.dirname(loaded.opened_as)
                 self._importing(run, cause.request).take_known(context, library.at_first_call, folder, loaded)
         return True
+
+
+@contextmanager
+def _forgetting(importing: Importing) -> Iterator[None]:
+    """Where imports have to start again, their recordings may refer to modules that were left half done."""
+    try:
+        yield
+    except (Deviation, _Misjudged):
+        for module in importing.recorded:
+            state_of(importing.run).world.recordings.pop(module, None)
+        raise
 
 
 @contextmanager

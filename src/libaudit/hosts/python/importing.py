@@ -109,6 +109,9 @@ class Importing:
     def note_plain_error(self, place: object) -> None:
         self._state.plain_errors.add(place)
 
+    def survives(self, raised: Raised) -> bool:
+        return False
+
     def has_loaded(self, binary: Binary) -> bool:
         return self.run.has_loaded(binary)
 
@@ -254,7 +257,7 @@ class Importing:
         state, module = self._state, level.module
         world = state.world
         recording = world.recordings.get(module)
-        is_replay = recording is not None and world.is_shared and module.kind == "source"
+        is_replay = recording is not None and world.is_shared and self._may_replay(module)
         if recording is None or (module.kind == "source" and not is_replay):
             namespace = self._namespace(module)
             recording = Recording(Ref(module.name) if namespace.is_standard else namespace)
@@ -277,7 +280,8 @@ class Importing:
                 else "it is not readable as source"
             )
             self._take(steps.NoteGap(GapKind.SOURCE, module.path, why), True, Caught.NOTHING)
-        world.recordings[module] = recording
+        if not (isinstance(recording.value, Namespace) and recording.value.is_application):
+            world.recordings[module] = recording
         if entry:
             self.take_known(self._context(True), entry.after, os.path.dirname(module.path), loaded)
         value = state.modules.get(name, recording.value) if name else recording.value
@@ -286,6 +290,9 @@ class Importing:
         if isinstance(parent, Namespace) and last not in parent.writers:
             parent.values.setdefault(last, value)
         return value
+
+    def _may_replay(self, module: Module) -> bool:
+        return module.kind == "source"
 
     def _namespace(self, module: Module) -> Namespace:
         environment = self.run.environment

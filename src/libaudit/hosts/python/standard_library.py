@@ -8,7 +8,7 @@ from libaudit.packages.environment import Environment
 STANDARD_MODULES = sys.stdlib_module_names
 _BUILT_IN = frozenset(
     {"sys", "builtins", "marshal", "time", "itertools", "errno", "atexit", "faulthandler", "gc", "zipimport"}
-    | {"array", "binascii", "cmath", "math", "pyexpat", "select", "unicodedata", "zlib", "mmap"}
+    | {"array", "binascii", "cmath", "math", "pyexpat", "select", "unicodedata", "zlib", "mmap", "readline"}
 )
 _POSIX_ONLY = frozenset(["posix", "pwd", "grp", "fcntl", "termios", "resource", "syslog", "_posixsubprocess"])
 _WINDOWS_ONLY = frozenset(["nt", "winreg", "msvcrt", "winsound", "_winapi", "_overlapped", "_wmi"])

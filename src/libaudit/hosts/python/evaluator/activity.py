@@ -53,7 +53,7 @@ def follows_everything(ev: Evaluator, namespace: Namespace) -> bool:
     source = namespace.source
     if source is None or namespace.is_standard:
         return False
-    if source.opens_libraries or namespace.module.name in ev.memory.watched:
+    if source.opens_libraries or namespace.is_application or namespace.module.name in ev.memory.watched:
         return True
     if is_near := bool(ev.process.failures_around(namespace)):
         ev.memory.near_failure.add(namespace.module.name)

@@ -11,6 +11,7 @@ from libaudit.hosts.python.evaluator.bodies import body_of
 from libaudit.hosts.python.evaluator.branching import one_of
 from libaudit.hosts.python.evaluator.models.registry import MODELS, call_model
 from libaudit.hosts.python.evaluator.state import Evaluator, OutOfSteps, ancestors_of, real_class
+from libaudit.hosts.python.evaluator.toplevel import is_skimmed
 from libaudit.hosts.python.evaluator.values import (
     MORE,
     UNKNOWN,
@@ -24,6 +25,7 @@ from libaudit.hosts.python.evaluator.values import (
     Instance,
     Lazy,
     Maybe,
+    Raised,
     Ref,
     Table,
     Value,
@@ -33,6 +35,7 @@ from libaudit.hosts.python.evaluator.values import (
 from libaudit.results import GapKind
 
 _MAX_DEPTH = 48
+_STEPS_FOR_A_LIBRARY = 10_000
 _STEPS_FOR_A_VALUE = 1500
 """For a call that can load nothing. Past them its result is UNKNOWN."""
 
@@ -45,7 +48,10 @@ def make_function(ev: Evaluator, node: ast.FunctionDef | ast.Lambda, frame: Fram
         *zip(signature.kwonlyargs, signature.kw_defaults, strict=True),
     ]
     defaults = {parameter.arg: ev.value(default, frame) for parameter, default in pairs if default}
-    return Function(node, frame, defaults, frame.making)
+    function = Function(node, frame, defaults, frame.making)
+    if frame.namespace.is_application:
+        ev.application_functions.append(function)
+    return function
 
 
 def call(
@@ -64,6 +70,8 @@ def call(
         if issubclass(real_class(callee) or object, BaseException):
             return Instance(callee, {"args": tuple(arguments), **keywords}, is_open=True)
     elif isinstance(callee, Function):
+        if ev.frame.namespace.is_application and not callee.frame.namespace.is_application:
+            return _call_library(ev, callee, arguments, keywords)
         return _call_function(ev, callee, arguments, keywords)
     elif isinstance(callee, Class):
         return _instantiate(ev, callee, arguments, keywords)
@@ -116,14 +124,38 @@ def _deeper(ev: Evaluator, action: Callable[[], Value]) -> Value:
         ev.depth -= 1
 
 
+def _call_library(ev: Evaluator, function: Function, arguments: Sequence[Value], keywords: Table) -> Value:
+    """An application's call into a package, which must not use up its steps or end it by a misreading."""
+    ev.left_application_at = ev.place
+    outer = ev.steps_left, ev.is_brief, ev.frame, ev.line
+    namespace = function.frame.namespace
+    ev.steps_left = _STEPS_FOR_A_LIBRARY
+    ev.is_brief = not follows_everything(ev, namespace) and is_skimmed(ev, namespace)
+    try:
+        return _call_function(ev, function, arguments, keywords)
+    except OutOfSteps:
+        return UNKNOWN
+    except Raised as raised:
+        if raised.is_native:
+            raise
+        return UNKNOWN
+    finally:
+        spent = _STEPS_FOR_A_LIBRARY - ev.steps_left
+        ev.memory.spent[namespace.module.name.partition(".")[0]] += spent
+        ev.steps_left, ev.is_brief, ev.frame, ev.line = outer
+
+
 def _call_function(ev: Evaluator, function: Function, arguments: Sequence[Value], keywords: Table) -> Value:
-    acts = any(value_acts(ev, item) for item in (function, *arguments, *keywords.values()))
+    is_own = function.frame.namespace.is_application
+    acts = is_own or any(value_acts(ev, item) for item in (function, *arguments, *keywords.values()))
     if ev.depth > _MAX_DEPTH:
         if acts and ev.suspects():
             ev.gap(GapKind.SOURCE, "calls go too deep to follow")
         return UNKNOWN
     quiet_calls, effects, budget = ev.memory.quiet_calls, ev.process.effects, ev.steps_left
-    if quiet_calls[function.node] > (2 if ev.is_brief else math.inf if acts else 8 * MAX_QUIET_CALLS):
+    if not is_own and quiet_calls[function.node] > (
+        2 if ev.is_brief else math.inf if acts else 8 * MAX_QUIET_CALLS
+    ):
         return UNKNOWN
     if isinstance(function.node, ast.FunctionDef) and body_of(function.node) is None:
         if acts:
@@ -159,7 +191,9 @@ def _run_body(
 ) -> Value:
     home, node = function.frame, function.node
     variables = _parameters(function, arguments, keywords)
-    frame = Frame(home.namespace, home.statement, variables, home, function=function, on_yield=on_yield)
+    frame = Frame(
+        home.namespace, home.statement, variables, home, function=function, caller=ev.frame, on_yield=on_yield
+    )
     outer, ev.frame = (ev.frame, ev.line), frame
     ev.depth += 1
     try:

@@ -3,7 +3,7 @@
 from libaudit.hosts.python.evaluator import names
 from libaudit.hosts.python.evaluator.source import ImportStatement
 from libaudit.hosts.python.evaluator.state import Evaluator
-from libaudit.hosts.python.evaluator.steps import Import
+from libaudit.hosts.python.evaluator.steps import Absent, Import
 from libaudit.hosts.python.evaluator.toplevel import may_have_more, read_global
 from libaudit.hosts.python.evaluator.values import UNKNOWN, UNSET, Frame, Member, Namespace, Ref, Value
 from libaudit.hosts.python.modules import finder_of
@@ -22,6 +22,8 @@ def import_name(ev: Evaluator, name: str) -> Value:
         if (module := ev.ask(Import(prefix))) is UNSET:
             if not is_package or name.partition(".")[0] in ev.memory.hooked:
                 return UNKNOWN  # it comes from an import hook, or from sys.modules
+            if ev.frame.namespace.is_application:
+                ev.ask(Absent(prefix))
             raised = ev.error("ModuleNotFoundError", f"No module named '{prefix}'", name=prefix)
             raised.suspects = raised.suspects if ev.frame.handling else ()
             if raised.is_native or ev.handler_of(raised.error):
@@ -94,7 +96,11 @@ def import_from(ev: Evaluator, module: Value, name: str) -> Value:
         ):
             return child
         if module.source is None or found is UNKNOWN or (not ev.guards and not ev.suspects()):
-            return Member(module, name) if module.module.kind != "namespace" else _lacking(ev, name)
+            if module.module.kind != "namespace":
+                return Member(module, name)
+            if ev.frame.namespace.is_application and module.module.folders:
+                ev.ask(Absent(f"{module.module.name}.{name}"))
+            return _lacking(ev, name)
     value = ev.lookup(module, name)
     if value is UNSET and isinstance(module, Namespace) and module in ev.importing and not ev.guards:
         return UNKNOWN

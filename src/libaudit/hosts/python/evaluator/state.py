@@ -17,6 +17,7 @@ from libaudit.hosts.python.evaluator.values import (
     UNSET,
     Class,
     Frame,
+    Function,
     Instance,
     Namespace,
     Raised,
@@ -67,6 +68,9 @@ class Process(Protocol):
         """The failed loads that these modules' distributions have made or met."""
 
     def note_plain_error(self, place: object) -> None: ...
+
+    def survives(self, raised: Raised) -> bool:
+        """Whether it records an exception that nothing catches, and has the module go on."""
 
     def has_loaded(self, binary: Binary) -> bool: ...
 
@@ -123,6 +127,10 @@ class Evaluator(ABC):
         """Inside a branch that may not be taken: each changed table or list, with what it held."""
         self.last_error: Value = UNKNOWN
         """Windows' own."""
+        self.application_functions: list[Function] = []
+        self.left_application_at: tuple[str, int] | None = None
+        self.is_after_start = False
+        """The application has started, and its functions are being tried one by one."""
 
     @abstractmethod
     def value(self, node: ast.expr, frame: Frame) -> Value: ...
@@ -182,6 +190,11 @@ class Evaluator(ABC):
     @property
     def place(self) -> tuple[str, int]:
         return self.frame.namespace.module.path, self.frame.statement.line + self.line - 1
+
+    @property
+    def place_in_application(self) -> tuple[str, int] | None:
+        frame = getattr(self, "frame", None)
+        return self.place if frame and frame.namespace.is_application else self.left_application_at
 
     def suspects(self) -> list[Attempt]:
         return self.process.failures_around(self.frame.namespace, *self.importing[-1:])

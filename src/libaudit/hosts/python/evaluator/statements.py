@@ -15,9 +15,11 @@ from libaudit.hosts.python.evaluator.operators import combine, set_item, truth
 from libaudit.hosts.python.evaluator.patterns import matches
 from libaudit.hosts.python.evaluator.source import ImportStatement
 from libaudit.hosts.python.evaluator.state import Evaluator, Exit, Flow, OutOfSteps
-from libaudit.hosts.python.evaluator.values import UNKNOWN, UNSET, Either, Frame, Ref, Value, either
+from libaudit.hosts.python.evaluator.values import MORE, UNKNOWN, UNSET, Either, Frame, Ref, Value, either
 
 _MAX_ROUNDS = 1000
+_ROUNDS_OF_WORK = 4
+"""An application's loops train and serve, and load what they load in their first rounds."""
 
 
 def run(ev: Evaluator, body: Sequence[ast.stmt], frame: Frame) -> Flow:
@@ -120,6 +122,8 @@ def _for(ev: Evaluator, node: ast.For, frame: Frame) -> Flow:
         return run(ev, node.body, frame)
 
     iterable = ev.value(node.iter, frame)
+    if frame.namespace.is_application and isinstance(iterable, range) and iterable[_ROUNDS_OF_WORK:]:
+        iterable = [*iterable[:_ROUNDS_OF_WORK], MORE]
     if iterable is None:
         ev.stumble("TypeError", "'NoneType' object is not iterable", after_failure=True)
     return _after_loop(ev, for_each(ev, iterable, visit), node.orelse, frame)
@@ -127,11 +131,12 @@ def _for(ev: Evaluator, node: ast.For, frame: Frame) -> Flow:
 
 def _while(ev: Evaluator, node: ast.While, frame: Frame) -> Flow:
     flow = None
-    for round_number in range(_MAX_ROUNDS):
+    most = _ROUNDS_OF_WORK if frame.namespace.is_application else _MAX_ROUNDS
+    for round_number in range(most):
         answer = truth(ev, ev.value(node.test, frame))
         if answer is False:
             return run(ev, node.orelse, frame)
-        is_last = answer is None or round_number + 1 == _MAX_ROUNDS
+        is_last = answer is None or round_number + 1 == most
         flow = perhaps(ev, partial(run, ev, node.body, frame)) if is_last else run(ev, node.body, frame)
         flow = None if flow and flow.kind is ast.Continue else flow
         if is_last or (flow and not flow.sure):

@@ -14,6 +14,12 @@ class Import(NamedTuple):
     name: str
 
 
+class Absent(NamedTuple):
+    """An application imports a module that does not exist."""
+
+    name: str
+
+
 class Execute(NamedTuple):
     """Runs a module that was found by hand. Answers like Import."""
 
@@ -101,6 +107,6 @@ class NoteGap(NamedTuple):
 
 
 Step = (
-    Import | Execute | Open | OpenUnknown | Search | Miss | Lookup | GetState | SetState
+    Import | Absent | Execute | Open | OpenUnknown | Search | Miss | Lookup | GetState | SetState
     | GetVariable | PutVariable | GetModule | PutModule | AddSearchFolder | ChangeSearch | NoteGap
 )  # fmt: skip

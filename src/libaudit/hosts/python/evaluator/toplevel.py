@@ -27,7 +27,7 @@ MAX_STEPS = 100_000
 """For one top-level statement, with all that it calls."""
 _MAX_WAITING_STEPS = 5000
 _MAX_DEPTH = 60
-_CONFUSIONS = (TypeError, ValueError, AttributeError, LookupError, ArithmeticError, Stopped)
+CONFUSIONS = (TypeError, ValueError, AttributeError, LookupError, ArithmeticError, Stopped)
 """Source can hand a model any value. That must cost one statement, and not the audit."""
 _STEPS_IN_FULL = 3000
 """After these a package is followed briefly, except where it opens a library or a load has failed."""
@@ -55,8 +55,8 @@ def run_module(ev: Evaluator, namespace: Namespace) -> None:
                     continue
                 if effects != ev.process.effects:
                     effects, is_watched = ev.process.effects, follows_everything(ev, namespace)
-                ev.is_brief = not is_watched and _is_skimmed(ev, namespace, package)
-                if acts_when_run(ev, namespace, statement, is_watched):
+                ev.is_brief = not is_watched and is_skimmed(ev, namespace)
+                if namespace.is_application or acts_when_run(ev, namespace, statement, is_watched):
                     budget = (
                         MAX_STEPS
                         if is_watched or acts_plainly(statement.text)
@@ -82,8 +82,8 @@ def run_module(ev: Evaluator, namespace: Namespace) -> None:
         ev.importing.pop()
 
 
-def _is_skimmed(ev: Evaluator, namespace: Namespace, package: str) -> bool:
-    memory = ev.memory
+def is_skimmed(ev: Evaluator, namespace: Namespace) -> bool:
+    memory, package = ev.memory, namespace.module.name.partition(".")[0]
     if memory.spent[package] <= _STEPS_IN_FULL:
         return False
     if package not in memory.allowed:
@@ -105,7 +105,8 @@ def _run_now(ev: Evaluator, namespace: Namespace, statement: Statement, budget: 
         else:
             ev.run(statement.tree, frame)
     except Raised as raised:
-        if raised.is_native or ev.handler_of(raised.error):
+        is_over = namespace.is_application and not ev.handler_of(raised.error) and ev.process.survives(raised)
+        if not is_over and (raised.is_native or ev.handler_of(raised.error)):
             raise
         # Either a misreading or a plain Python error, and what follows is worth auditing in both cases.
         ev.process.note_plain_error(raised.place)
@@ -114,7 +115,7 @@ def _run_now(ev: Evaluator, namespace: Namespace, statement: Statement, budget: 
         if budget == MAX_STEPS or acts_plainly(statement.code):
             _give_up(ev, frame, "the statement takes too many steps to follow")
         _forget(namespace, statement)
-    except _CONFUSIONS as error:
+    except CONFUSIONS as error:
         _give_up(ev, frame, f"the statement could not be followed ({type(error).__name__})")
 
 
@@ -158,7 +159,7 @@ def _run_late(ev: Evaluator, namespace: Namespace, statement: Statement) -> None
             return
         try:
             ev.run(statement.tree, frame)
-        except (Raised, OutOfSteps, *_CONFUSIONS):
+        except (Raised, OutOfSteps, *CONFUSIONS):
             _forget(namespace, statement)
 
 

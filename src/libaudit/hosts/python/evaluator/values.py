@@ -76,6 +76,8 @@ class Namespace:
     is_standard: bool = False
     is_open: bool = False
     """It may have names that were not followed."""
+    is_application: bool = False
+    """It is the audited application's own code, all of which is followed."""
     stars: list[Value] = field(default_factory=list)
     writers: dict[str, list[Statement]] = field(default_factory=dict)
     waiting: dict[Statement, None] = field(default_factory=dict)
@@ -104,6 +106,7 @@ class Frame:
     declared: dict[str, "Frame | None"] | None = None
     """Where each `global` or `nonlocal` name lives."""
     function: "Function | None" = None
+    caller: "Frame | None" = None
     on_yield: Callable[[Value], None] | None = None
     handling: "Raised | None" = None
     making: "Class | None" = None

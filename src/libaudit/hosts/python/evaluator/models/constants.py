@@ -10,7 +10,7 @@ from collections.abc import Callable
 from libaudit.hosts.python.evaluator.models.registry import MEMBERS, MODELS
 from libaudit.hosts.python.evaluator.state import Evaluator
 from libaudit.hosts.python.evaluator.steps import GetState, SetState
-from libaudit.hosts.python.evaluator.values import UNKNOWN, UNSET, Maybe, Ref, Value, path_text, record
+from libaudit.hosts.python.evaluator.values import MORE, UNKNOWN, UNSET, Maybe, Ref, Value, path_text, record
 from libaudit.hosts.python.modules import finder_of
 from libaudit.loader.records import Mode
 from libaudit.loader.system import host_platform
@@ -122,6 +122,8 @@ def attribute(ev: Evaluator, holder: Ref, member: str) -> Value:
         return UNSET
     if name == "os.add_dll_directory" and (ev.environment.interpreter.version or (3, 8)) < (3, 8):
         return UNSET
+    if name == "sys.argv" and ev.place_in_application:
+        return [UNKNOWN, MORE]
     if name in _FIXED or (member in _MODES and holder.name in ("os", "DLFCN", "cffi.FFI")):
         return _FIXED[name] if name in _FIXED else _MODES[member]
     if name in _COMPUTED:

@@ -209,6 +209,20 @@ def _execute(ev: Evaluator, loader: Instance, target: Value = None) -> Value:
     return executed
 
 
+@models("runpy.run_path", acts=True)
+def _run_path(ev: Evaluator, path: Value, *_: Value, run_name: Value = "<run_path>", **__: Value) -> Value:
+    beside = os.path.dirname(ev.frame.namespace.module.path)
+    module = _module_at(ev, run_name, path) or (
+        isinstance(path, str) and _module_at(ev, run_name, f"{beside}/{path}")
+    )
+    if module and module.kind == "source":
+        ev.ask(Execute(module))
+        ev.frame.namespace.is_open = True
+    else:
+        ev.gap(GapKind.SOURCE, "it runs a file that is not there, or is no Python source")
+    return UNKNOWN
+
+
 @models("imp.find_module")
 def _find_module(ev: Evaluator, name: Value, folders: Value = None) -> Value:
     """The wrappers of SWIG 3 use it for the extension beside them."""
@@ -267,7 +281,6 @@ models("importlib.resources.as_file", "importlib_resources.as_file")(lambda ev, 
 models("importlib.resources.path")(
     lambda ev, package, name: managed(ev.call(Ref("pathlib.Path"), [_resource(ev, package, name)]))
 )
-models("inspect.getfile")(lambda ev, module: module.module.path if isinstance(module, Namespace) else UNKNOWN)
 
 
 @models("importlib.metadata.distribution", "importlib_metadata.distribution")

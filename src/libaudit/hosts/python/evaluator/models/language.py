@@ -156,6 +156,8 @@ def _super(ev: Evaluator, start: Value = None, holder: Value = None) -> Value:
 
 @models("sys.exit", "builtins.exit", "builtins.quit", "os._exit", "os.abort")
 def _exit(ev: Evaluator, message: Value = None) -> Value:
+    if ev.is_after_start:  # it may have been for want of a setting that the real system has
+        return UNKNOWN
     raise ev.error("SystemExit", message)
 
 

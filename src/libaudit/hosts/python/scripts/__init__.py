@@ -1,0 +1,1 @@
+"""Follows an application from its script, notebook or main module."""
