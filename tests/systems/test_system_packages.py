@@ -163,3 +163,10 @@ def test_another_wheel_is_offered_only_for_what_it_does_without(venv, stand_in, 
     venv.package("opencv-python", module="cv2").extension("caller.c", links=[stand_in(library)])
     finding = only(venv.scan("cv2", system="debian:12"), "load-missing-library")
     assert any("opencv-python-headless" in (remedy.command or "") for remedy in finding.remedies) == offered
+
+
+def test_a_root_is_audited_as_it_is_whatever_system_is_named(image, stand_in):
+    library = shutil.copy(stand_in("libGL.so.1"), image.root / "usr/lib")
+    image.package("app").extension("caller.c", links=[library])
+    report = libaudit.scan(image.root, imports=["app"], system="debian:10")
+    assert (alarms(report), "debian:10 was not assumed" in report.limits[0]) == ([], True)

@@ -58,6 +58,9 @@ def open_session(targets: Sequence[str], options: Options, one_process: bool = F
 
 class Session:
     def __init__(self, subject: Subject, options: Options, one_process: bool) -> None:
+        if (name := options.assumptions.system) and subject.environment.files.root:
+            subject.environment.limits.append(f"it has a system of its own, so {name} was not assumed")
+            options = replace(options, assumptions=replace(options.assumptions, system=None, glibc=None))
         self.subject = subject
         self.options = options
         self.entries = (*subject.entries, *options.entries)

@@ -51,7 +51,9 @@ def offers_for(manager: Manager, failure: Failure) -> list[Offer]:
     """The likeliest first. Code that opens a library tries several names, of which any may do."""
     run, stem = failure.run, library_stem(failure.problem.name.rpartition("/")[2])
     misses = [] if failure.attempt.outcome.root else list(_misses_beside(failure))
-    misses.sort(key=lambda miss: not miss.outcome.problems[0].name.rpartition("/")[2].startswith(stem))
+    alike = [miss for miss in misses if miss.outcome.problems[0].name.rpartition("/")[2].startswith(stem)]
+    # Only on Linux is an offer tried, which shows whether it is for the same purpose.
+    misses = [*alike, *misses] if run.environment.platform.system == "linux" else alike
     others = (_offer(manager, run, miss.outcome.problems[0].name, miss.is_search) for miss in misses)
     offers = dict.fromkeys(filter(None, [own_offer(manager, failure), *others]))
     return sorted(offers, key=lambda offer: offer.is_for_development)

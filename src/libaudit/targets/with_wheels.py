@@ -74,6 +74,7 @@ def installed_into(
     variables: Mapping[str, str],
     scratch: Scratch,
     left_out: Collection[str] | None = None,
+    assumed_glibc: tuple[int, ...] | None = None,
 ) -> Environment:
     """With `left_out`, an installer chose the wheels, and of what they require it skipped only these."""
     are_resolved = left_out is not None
@@ -82,6 +83,7 @@ def installed_into(
     if before.kind == "library" or not sites:
         raise UsageError(f"wheels cannot be installed into {before.path}: it has no folder for packages")
     glibc = glibc_release(before.store, before.platform) if before.has_system else None
+    glibc = glibc and max(glibc, assumed_glibc or glibc)
     for wheel in () if are_resolved else wheels:
         python = interpreter.version and (interpreter.version, interpreter.free_threaded)
         if not wheel_tags.fits(
