@@ -89,6 +89,8 @@ class SystemInstall:
     packages: tuple[str, ...]
     unmet: tuple[str, ...] = ()
     """The missing libraries that none of its packages is known to hold."""
+    for_gaps: tuple[str, ...] = ()
+    """Those of `packages` that only a gap may need."""
 
 
 @dataclass(frozen=True)
@@ -297,6 +299,8 @@ class Report:
     strict: bool = False
     """A gap fails the audit."""
     execution: Execution | None = None
+    gap_install: SystemInstall | None = None
+    """For libraries that a package looks for in vain, where a gap hides whether it can do without."""
     platforms: tuple[PlatformAudit, ...] = ()
     resolved: tuple[Package, ...] = ()
     """These two are empty unless the target is a lock or requirements file."""
@@ -312,14 +316,20 @@ class Report:
         """For the errors and warnings that count, one for each package manager that can help."""
         counting = (f for f in self.findings if f.severity is not Severity.NOTE and f.confirmed is not False)
         installs = [finding.system_install for finding in counting if finding.system_install]
-        return tuple(
-            SystemInstall(
-                manager,
-                tuple(sorted({name for i in installs if i.manager == manager for name in i.packages})),
-                tuple(sorted({name for i in installs if i.manager == manager for name in i.unmet})),
+        merged = []
+        for manager in sorted({install.manager for install in installs if install.packages}):
+            own = [install for install in installs if install.manager == manager]
+            needed = {name for install in own for name in install.packages}
+            doubtful = (
+                self.gap_install.packages if self.gap_install and self.gap_install.manager == manager else ()
             )
-            for manager in sorted({install.manager for install in installs if install.packages})
-        )
+            parts = (
+                {*needed, *doubtful},
+                {name for install in own for name in install.unmet},
+                {*doubtful} - needed,
+            )
+            merged.append(SystemInstall(manager, *(tuple(sorted(part)) for part in parts)))
+        return tuple(merged)
 
     @property
     def system_packages(self) -> tuple[str, ...]:

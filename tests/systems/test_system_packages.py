@@ -170,3 +170,23 @@ def test_a_root_is_audited_as_it_is_whatever_system_is_named(image, stand_in):
     image.package("app").extension("caller.c", links=[library])
     report = libaudit.scan(image.root, imports=["app"], system="debian:10")
     assert (alarms(report), "debian:10 was not assumed" in report.limits[0]) == ([], True)
+
+
+def test_each_finding_names_all_that_its_own_imports_lack(venv):
+    venv.package("one", "import ctypes, ctypes.util\n" + FIND.format("magic"))
+    venv.package("two", "import ctypes, ctypes.util\n" + FIND.format("magic") + FIND.format("zbar"))
+    venv.package("three", "import ctypes, ctypes.util\n" + FIND.format("opus") + FIND.format("magic"))
+    report = venv.scan("one", "two", "three", system="debian:12")
+    assert {finding.modules: finding.remedies[0].command for finding in report.findings} == {
+        ("one", "two"): "apt-get install libmagic1 libzbar0",
+        ("three",): "apt-get install libmagic1 libopus0",
+    }
+
+
+@pytest.mark.parametrize(
+    ("then", "packages"),
+    [("ctypes.CDLL(name or input())", ("libmagic1", "libzbar0")), ("pass", ("libmagic1",))],
+)
+def test_a_search_in_vain_joins_the_line_where_a_gap_follows(venv, then, packages):
+    venv.package("unsure", f"import ctypes, ctypes.util\nname = ctypes.util.find_library('zbar')\n{then}\n")
+    assert packages_for(venv, "import unsure\n" + FIND.format("magic")) == packages

@@ -118,14 +118,15 @@ class Session:
         """One report of any audits, with one finding for each cause."""
         self.options.progress("checking remedies")
         subject, labels = self.subject, {audit.host: audit.label for audit in audits}
-        runs = (run for audit in audits for run in (*audit.runs, *audit.scenarios))
+        runs = [run for audit in audits for run in (*audit.runs, *audit.scenarios)]
         causes = causes_in(runs, subject.environment)
         findings = [self._finding(cases, labels) for cases in causes]
+        for_gaps = None
         if any(cases[0].draft.absence for cases in causes):
             from libaudit.audit.system_packages import with_system_packages
 
-            findings = with_system_packages(
-                findings, causes, lambda h, names: self._host_for(h.environment, names)
+            findings, for_gaps = with_system_packages(
+                findings, causes, runs, lambda h, names: self._host_for(h.environment, names)
             )
         if subject.before:
             findings = self._compared_with(subject.before, audits, findings)
@@ -141,6 +142,7 @@ class Session:
             target=replace(report.target, path=path, kind=kind),
             assumed=(*report.assumed, *limits),
             gaps=(*report.gaps, *gaps),
+            gap_install=for_gaps,
         )
 
     def _host_for(self, environment: Environment, supplied: frozenset[str] = frozenset()) -> Host:

@@ -7,7 +7,8 @@ from libaudit.loader.records import Fault
 from libaudit.loader.system import glibc_release, system_file_name
 from libaudit.memo import remembered
 from libaudit.packages.environment import Environment
-from libaudit.process.run import Attempt, Run
+from libaudit.process.run import Attempt, Certainty, Run
+from libaudit.results import GapKind
 from libaudit.rules.failures import Failure
 from libaudit.systems.managers import Manager, Offer, manager_for
 from libaudit.systems.named import NamedSystem
@@ -57,6 +58,21 @@ def offers_for(manager: Manager, failure: Failure) -> list[Offer]:
     others = (_offer(manager, run, miss.outcome.problems[0].name, miss.is_search) for miss in misses)
     offers = dict.fromkeys(filter(None, [own_offer(manager, failure), *others]))
     return sorted(offers, key=lambda offer: offer.is_for_development)
+
+
+def offers_for_gaps(manager: Manager, run: Run) -> Iterator[Offer]:
+    """For a package that searches for a library in vain, and then opens one that could not be told."""
+    unsure = {gap.distribution for gap in run.gaps if gap.kind in (GapKind.NAME, GapKind.CONDITION)}
+    failed = {_package_behind(run, attempt) for attempt in run.attempts if attempt.fatal}
+    for search in run.empty_searches:
+        if search.request.certainty >= Certainty.REQUIRED and _package_behind(run, search) in unsure - failed:
+            offer = _offer(manager, run, search.outcome.problems[0].name, is_search=True)
+            if offer and not offer.is_for_development:
+                yield offer
+
+
+def _package_behind(run: Run, attempt: Attempt) -> str:
+    return run.environment.owner(attempt.importers[-1].path).name if attempt.importers else ""
 
 
 def _misses_beside(failure: Failure) -> Iterator[Attempt]:

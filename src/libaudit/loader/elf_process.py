@@ -70,7 +70,7 @@ class ElfProcess(Process):
             return Outcome(None, problems=(found,))
         root = found.target
         if root is None:
-            return Outcome(None)
+            return Outcome(None, assumed=request)
         scope: list[LoadedObject] = []
         problems: list[Problem] = []
         is_new = len(self.objects) > first_new

@@ -240,3 +240,5 @@ class Outcome:
     """In load order. After a failure they are no longer in the process (G41)."""
     problems: tuple[Problem, ...] = ()
     """The first is what the real loader reports; the rest would follow once it is fixed."""
+    assumed: str = ""
+    """What was asked for, where it is only taken to be there."""

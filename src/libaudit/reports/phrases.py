@@ -104,7 +104,10 @@ def system_commands(report: Report) -> list[tuple[str, str]]:
     """Each line to paste, after the words that lead to it."""
     rows = []
     for install in report.system_installs:
-        lead = f"to install the {counted(len(install.packages), 'system package')} that it lacks"
+        count = len(install.packages) - len(install.for_gaps)
+        lead = f"to install the {counted(count, 'system package')} that it lacks"
+        if install.for_gaps:
+            lead += f", and {listed(install.for_gaps)}, which a gap may need"
         if install.unmet:
             lead += f" (no package is known for {listed(install.unmet, 8)})"
         rows.append((f"{lead}:", command(install.manager, install.packages, unattended=True)))

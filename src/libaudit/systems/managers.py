@@ -34,6 +34,8 @@ _UBUNTU = {
     "libturbojpeg.so.0": "libturbojpeg",
 }
 """Where it has always differed from Debian."""
+_WITH_PROGRAMS = {"libmpi.so.40": "openmpi-bin"}
+"""Open MPI starts a daemon as it is initialised, which the library's own package lacks."""
 _BREW_FOLDER = re.compile(r"/(?:opt/homebrew|usr/local)/(?:opt|Cellar)/([a-z0-9][\w@.+-]*)/")
 _SONAME = re.compile(r"lib[\w.+-]+\.so(\.\d+)+")
 
@@ -65,7 +67,10 @@ class Manager:
         if self.program == "apt-get":
             if self.is_ubuntu and name in _UBUNTU:
                 return Offer(_UBUNTU[name], frozenset([name]))
-            return Offer(package, table.libraries_of(package), package.endswith("-dev")) if package else None
+            if package is None:
+                return None
+            held = table.libraries_of(package)
+            return Offer(_WITH_PROGRAMS.get(name, package), held, package.endswith("-dev"))
         # These find a package by its soname. One that no distribution has would fail the whole command.
         if package and package.endswith("-dev") and name.endswith(".so"):
             path = f"/usr/lib{'64' if self.is_64_bit else ''}/{name}"

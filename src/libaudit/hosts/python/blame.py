@@ -22,7 +22,10 @@ def blamed(run: Run, raised: Raised, around: Sequence[Attempt]) -> Attempt:
         cause = max([cause, *siblings], key=_closeness)
     # A recording may stem from another process, which had the same failure.
     twins = (
-        a for a in reversed(run.attempts) if a is cause or (a.outcome.problems and a.failure == cause.failure)
+        a
+        for a in reversed(run.attempts)
+        if a is cause
+        or (a.outcome.problems and a.failure == cause.failure and a.importers[-1:] == cause.importers[-1:])
     )
     return next(twins, cause)
 
