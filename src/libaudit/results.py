@@ -320,15 +320,11 @@ class Report:
         for manager in sorted({install.manager for install in installs if install.packages}):
             own = [install for install in installs if install.manager == manager]
             needed = {name for install in own for name in install.packages}
-            doubtful = (
-                self.gap_install.packages if self.gap_install and self.gap_install.manager == manager else ()
-            )
-            parts = (
-                {*needed, *doubtful},
-                {name for install in own for name in install.unmet},
-                {*doubtful} - needed,
-            )
-            merged.append(SystemInstall(manager, *(tuple(sorted(part)) for part in parts)))
+            unmet = {name for install in own for name in install.unmet}
+            gaps = self.gap_install
+            doubtful = {*gaps.packages} - needed if gaps and gaps.manager == manager else set()
+            parts = (tuple(sorted(part)) for part in (needed | doubtful, unmet, doubtful))
+            merged.append(SystemInstall(manager, *parts))
         return tuple(merged)
 
     @property

@@ -168,8 +168,8 @@ def test_another_wheel_is_offered_only_for_what_it_does_without(venv, stand_in, 
 def test_a_root_is_audited_as_it_is_whatever_system_is_named(image, stand_in):
     library = shutil.copy(stand_in("libGL.so.1"), image.root / "usr/lib")
     image.package("app").extension("caller.c", links=[library])
-    report = libaudit.scan(image.root, imports=["app"], system="debian:10")
-    assert (alarms(report), "debian:10 was not assumed" in report.limits[0]) == ([], True)
+    report = libaudit.scan(image.root, system="debian:10")
+    assert (alarms(report), "debian:10 was not assumed" in " ".join(report.limits)) == ([], True)
 
 
 def test_each_finding_names_all_that_its_own_imports_lack(venv):
