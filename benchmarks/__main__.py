@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks.peers import elf_files, peer_commands, print_verdicts
 from benchmarks.scale import print_scale
-from benchmarks.timing import LIBAUDIT, measure, print_table
+from benchmarks.timing import LIBAUDIT, REPEATING, measure, print_table
 
 COUNT_READS = """
 import sys, libaudit
@@ -20,11 +20,22 @@ print(open("/proc/self/io").read())
 def print_speed(environment, library, rounds):
     files = elf_files(environment)
     print(f"{len(files)} ELF files, {sum(file.stat().st_size for file in files) / 2**30:.1f} GiB")
-    scan = {"`libaudit scan`": [*LIBAUDIT, "scan", environment]}
+    commands = {
+        "first `scan`": [*LIBAUDIT, "scan", environment],
+        "repeated `scan`": [*REPEATING, "scan", environment],
+        f"repeated `explain {library}`": [*REPEATING, "explain", library, environment],
+    }
     peers = {name: [*command, *files] for name, command in peer_commands().items()}
-    print_table(measure(scan | peers, rounds), "`ldd -r`")
-    explain = {f"`libaudit explain {library}`": [*LIBAUDIT, "explain", library, environment]}
-    print_table(measure(scan | explain, rounds * 4), "`libaudit scan`")
+    print_table(measure(commands | peers, rounds), "`ldd -r`")
+
+
+def print_import_speed(environment, modules, rounds):
+    commands = {
+        "importing them": [Path(environment, "bin/python"), "-c", f"import {modules}"],
+        "first `--import`": [*LIBAUDIT, "scan", environment, "--import", modules],
+        "repeated `--import`": [*REPEATING, "scan", environment, "--import", modules],
+    }
+    print_table(measure(commands, rounds), "importing them")
 
 
 def print_lock_speed(lock, environment, rounds):
@@ -61,6 +72,7 @@ def main():
     parser.add_argument(
         "--lock", nargs=2, metavar=("LOCK", "ENV"), help="time a lock against its installed form"
     )
+    parser.add_argument("--imports", nargs=2, metavar=("ENV", "A,B"), help="time --import against importing")
     parser.add_argument("--library", default="libtorch_cpu.so", help="what to explain")
     parser.add_argument("--scale", action="store_true", help="time 1,500 generated packages against 150")
     parser.add_argument(
@@ -73,6 +85,8 @@ def main():
     if options.speed:
         print_speed(options.speed, options.library, options.rounds)
         print_start_up(options.rounds)
+    if options.imports:
+        print_import_speed(*options.imports, options.rounds)
     if options.lock:
         print_lock_speed(*options.lock, options.rounds)
     if options.scale:

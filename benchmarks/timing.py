@@ -8,6 +8,9 @@ import time
 from dataclasses import dataclass
 
 LIBAUDIT = [sys.executable, "-m", "libaudit"]
+os.environ["LIBAUDIT_NO_CACHE"] = "1"
+REPEATING = ["env", "-u", "LIBAUDIT_NO_CACHE", *LIBAUDIT]
+"""With the cache, which the first round of `measure` fills."""
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ _INHERITED = (
     "VIRTUAL_ENV",
     "CONDA_PREFIX",
 )
+os.environ["LIBAUDIT_NO_CACHE"] = "1"  # the tests of the cache turn it on, in a folder of their own
 _OF_THE_TERMINAL = ("FORCE_COLOR", "NO_COLOR", "COLUMNS", "GITHUB_")
 
 

@@ -1,24 +1,22 @@
 """The functions that `libaudit` offers to programs. The command line calls the same ones."""
 
-import gc
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from libaudit.audit.options import Options, parse_assumptions
-from libaudit.audit.platforms import of_all_platforms
-from libaudit.audit.report import Audit
-from libaudit.audit.session import Session, open_session
-from libaudit.errors import LibauditError, UsageError
-from libaudit.policy.config import Config, split_names
+from libaudit.cache.recall import recalled
+from libaudit.errors import UsageError
+from libaudit.policy.config import split_names
 from libaudit.policy.policy import Policy, load_policy
-from libaudit.process.host import Entry, Progress
+from libaudit.process.entry import Entry
 from libaudit.results import Explanation, Report
-from libaudit.targets.locks import platforms_of
 from libaudit.targets.naming import resolve
 from libaudit.targets.selection import parse_selection
 from libaudit.wording import counted
 
+Progress = Callable[[str], None]
 StrPath = str | os.PathLike[str]
 Targets = StrPath | Sequence[StrPath] | None
 
@@ -100,48 +98,33 @@ def scan_with(
         limits = [f"audited only the {scope} that {config.source} lists"] if scope else []
         return policy.apply(replace(report, assumed=(*report.assumed, *limits)), is_whole)
 
-    def scanned(options: Options, judged: Callable[[Report], Report]) -> Report:
-        with open_session(paths, options, one_process=bool(scope)) as session:
-            audits = _listed_audits(session, config) if scope else None
-            if seconds is None:
-                return judged(session.report(audits) if audits else session.scan())
-            from libaudit.observe.real_scan import scan_for_real
+    listing = config if scope else None
 
-            return scan_for_real(session, audits, judged, seconds, execute)
+    def scanned(*for_real: Any) -> Report:
+        from libaudit.scanning import scan_paths  # most of the program, which a recalled result spares
 
-    platforms = platforms_of(paths, options.selection, options.root is not None)
-    if len(platforms) < 2:
-        return scanned(options, judged)
-    reports = []
-    for platform in platforms:
-        selection = replace(options.selection, platforms=(platform,))
-        reports.append(scanned(replace(options, selection=selection), lambda report: report))
-        gc.collect()  # so that several platforms take the memory of one
-    return judged(of_all_platforms(reports))
+        return scan_paths(paths, options, listing, *for_real)
 
-
-def _listed_audits(session: Session, config: Config) -> list[Audit]:
-    """One process for each import order and entry point that the configuration lists."""
-    try:
-        orders = [list(map(session.host.request_named, order)) for order in config.imports]
-    except UsageError as error:
-        raise UsageError(f"{config.source}: imports: {error}") from error
-    try:
-        launched = [session.applications([entry]) for entry in config.entry_points]
-    except LibauditError as error:
-        raise type(error)(f"{config.source}: entry-points: {error}") from error
-    return [*map(session.process, orders), *launched]
+    if seconds is not None:
+        return scanned(judged, seconds, execute)
+    listed = listing and (listing.imports, listing.entry_points)
+    return judged(recalled(Report, listed, paths, options, scanned))
 
 
 def explain_with(what: str, target: Targets, options: Options, policy: Policy) -> Explanation:
-    from libaudit.queries.explain import Explainer
-
     if not what.strip():
         raise UsageError("say what to explain: a library, module, distribution, symbol or rule")
-    options = replace(options, with_inventory=False)
-    with open_session(_paths(target), options) as session:
-        explanation = Explainer(what.strip(), session).explain()
-        return replace(explanation, report=policy.apply(explanation.report, is_whole=False))
+    paths, options = _resolved(target, replace(options, with_inventory=False))
+
+    def explained() -> Explanation:
+        from libaudit.audit.session import open_session
+        from libaudit.queries.explain import Explainer
+
+        with open_session(paths, options) as session:
+            return Explainer(what.strip(), session).explain()
+
+    explanation = recalled(Explanation, what.strip(), paths, options, explained)
+    return replace(explanation, report=policy.apply(explanation.report, is_whole=False))
 
 
 def options_for(

@@ -4,13 +4,17 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from libaudit.errors import UsageError
 from libaudit.platforms import Assumptions, changed
-from libaudit.process.host import Entry, Progress
+from libaudit.process.entry import Entry
 from libaudit.systems import named
 from libaudit.targets.selection import Selection
 from libaudit.wording import numbers_in
+
+if TYPE_CHECKING:
+    from libaudit.process.host import Progress
 
 
 @dataclass(frozen=True)
@@ -22,8 +26,10 @@ class Options:
     """Variables that differ from libaudit's own. None unsets one."""
     root: str | None = None
     assumptions: Assumptions = field(default_factory=Assumptions)
-    progress: Progress = lambda step: None
+    progress: "Progress" = lambda step: None
     selection: Selection = field(default_factory=Selection)
+    may_recall: bool = False
+    """Whether a result may come from the cache, and go into it."""
     with_inventory: bool = True
     """Listing every library costs a read of each, which an output that shows no list can spare."""
 

@@ -17,7 +17,8 @@ from libaudit.errors import TargetError, UsageError
 from libaudit.hosts.choice import host_for
 from libaudit.packages.environment import Environment
 from libaudit.process.contenders import Survey
-from libaudit.process.host import Entry, Host
+from libaudit.process.entry import Entry
+from libaudit.process.host import Host
 from libaudit.process.run import Request, Run
 from libaudit.results import Finding, Gap, Report
 from libaudit.rules.engine import scenarios

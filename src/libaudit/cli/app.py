@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from libaudit.cli.clear_cache import clear_cache
 from libaudit.cli.diff import diff
 from libaudit.cli.explain import explain
 from libaudit.cli.graph import graph
@@ -24,6 +25,7 @@ for command in (scan, explain, rules, graph, diff, triage):
     app.command()(command)
 # Whatever follows the program's name is the program's.
 app.command(context_settings={"allow_interspersed_args": False})(run)
+app.command()(clear_cache)
 
 
 def _print_version(wanted: bool) -> None:

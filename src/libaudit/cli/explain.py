@@ -53,7 +53,9 @@ def explain(
         asked = api.options_for(
             policy, imports or (), variables, root, glibc, cuda_driver, cuda_arch, progress, system
         )
-        explanation = api.explain_with(what, targets, replace(asked, selection=selection), policy)
+        explanation = api.explain_with(
+            what, targets, replace(asked, selection=selection, may_recall=True), policy
+        )
     if output_format is PlainFormat.JSON:
         from libaudit.reports.json_report import dumps, explanation_document
 

@@ -91,7 +91,7 @@ def scan(
     Exit status: 0 clean, 1 findings at or above --fail-on or gaps under --strict, 2 no audit was possible.
     """
     from libaudit import api
-    from libaudit.process.host import Entry
+    from libaudit.process.entry import Entry
     from libaudit.targets.selection import parse_selection
 
     if not targets:
@@ -120,7 +120,7 @@ def scan(
             gate.policy, imports or (), variables, root, glibc, cuda_driver, cuda_arch, progress, system
         )
         asked = replace(asked, entries=[Entry(name, is_module=True) for name in modules or ()])
-        asked = replace(asked, selection=selection, with_inventory=gate.needs_inventory)
+        asked = replace(asked, selection=selection, may_recall=True, with_inventory=gate.needs_inventory)
         report = api.scan_with(
             targets, asked, gate.policy, confirm_timeout if confirm or execute else None, execute
         )

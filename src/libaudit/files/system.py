@@ -16,6 +16,7 @@ from operator import attrgetter
 from typing import Literal
 
 from libaudit.files.contents import OnDisk
+from libaudit.files.sightings import note
 from libaudit.files.text import decode_text
 
 MAX_LINKS = 40
@@ -132,6 +133,7 @@ class FileSystem:
             listing = self.overlay.get(folder)
             if listing and (name in listing.nodes or not listing.on_disk):
                 return listing.nodes.get(name, "gone")
+        note(path, is_read=False)
         try:
             return Symlink(os.readlink(path)) if stat.S_ISLNK(os.lstat(path).st_mode) else None
         except PermissionError as error:
@@ -204,6 +206,7 @@ class FileSystem:
         return dict(sorted(names.items()))
 
     def _list_on_disk(self, real: str) -> dict[str, bool]:
+        note(real, is_read=True)
         try:
             with os.scandir(real) as listing:
                 entries = sorted(listing, key=attrgetter("name"))
@@ -254,6 +257,7 @@ class FileSystem:
     def read_start(self, path: str, size: int) -> bytes:
         """A quick look: whatever goes wrong is left for a full read to report."""
         real = self.real(path) if self.root or self.overlay else path
+        note(real or "", is_read=True)
         try:
             descriptor = os.open(self.contents(real or "").path, _READ_WITHOUT_WAITING)
         except (OSError, ValueError):

@@ -11,7 +11,7 @@ from typing import Any
 from libaudit.errors import UsageError
 from libaudit.policy.documents import read_named, text_of
 from libaudit.policy.ignores import Ignore
-from libaudit.process.host import Entry
+from libaudit.process.entry import Entry
 from libaudit.results import Severity
 from libaudit.rules.registry import rule_named
 from libaudit.wording import did_you_mean

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import NamedTuple
 
 from libaudit.binaries.records import Binary
 from libaudit.errors import UsageError
@@ -13,19 +12,11 @@ from libaudit.packages.distributions import Distribution
 from libaudit.packages.environment import Environment
 from libaudit.platforms import Assumptions, Variables, changed
 from libaudit.process.contenders import Contender, Profile
+from libaudit.process.entry import Entry
 from libaudit.process.other_system import other_system
 from libaudit.process.run import START_UP, Attempt, Request, Run
 
 Progress = Callable[[str], None]
-
-
-class Entry(NamedTuple):
-    """What starts an application: a script or a notebook, or else `module` or `module:function`."""
-
-    name: str
-    is_module: bool = False
-    folder: str | None = None
-    """Where a module is started from, unless that is the working folder."""
 
 
 class Host(ABC):

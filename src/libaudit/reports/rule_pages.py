@@ -2,19 +2,22 @@
 
 import re
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from libaudit.reports.json_report import SCHEMA_VERSION, dumps
 from libaudit.reports.terminal import Page, Screen
-from libaudit.rules.rule import Rule
+
+if TYPE_CHECKING:
+    from libaudit.rules.rule import Rule
 
 
-def render_rule(rule: Rule, screen: Screen) -> str:
+def render_rule(rule: "Rule", screen: Screen) -> str:
     page = Page(screen)
     add_rule_page(page, rule.text)
     return page.render().rstrip("\n") + "\n"
 
 
-def render_catalogue(rules: Sequence[Rule], screen: Screen) -> str:
+def render_catalogue(rules: Sequence["Rule"], screen: Screen) -> str:
     page = Page(screen)
     width = max(len(rule.id) for rule in rules) + 2
     for rule in rules:
@@ -22,7 +25,7 @@ def render_catalogue(rules: Sequence[Rule], screen: Screen) -> str:
     return page.render()
 
 
-def render_json(rules: Sequence[Rule]) -> str:
+def render_json(rules: Sequence["Rule"]) -> str:
     return dumps(
         {
             "schema": SCHEMA_VERSION,
@@ -31,7 +34,7 @@ def render_json(rules: Sequence[Rule]) -> str:
     )
 
 
-def render_manual(rules: Sequence[Rule]) -> str:
+def render_manual(rules: Sequence["Rule"]) -> str:
     index = "".join(f"| [`{rule.id}`](#{rule.id}) | {rule.summary} |\n" for rule in rules)
     pages = (re.sub(r"(?m)^(#+ )", r"#\1", rule.text) for rule in rules)
     origin = "<!-- Made from src/libaudit/rules by: libaudit rules --format markdown -o docs/rules.md -->"

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Protocol
 from libaudit.errors import TargetError, UsageError
 from libaudit.packages.environment import Environment
 from libaudit.platforms import Assumptions, Variables
-from libaudit.process.host import Entry, Progress
+from libaudit.process.entry import Entry
+from libaudit.process.host import Progress
 from libaudit.results import Gap, GapKind
 from libaudit.targets.selection import Selection
 from libaudit.wording import listed

@@ -2,12 +2,14 @@
 
 import os
 import re
+import shutil
 import zipfile
 from collections.abc import Mapping, Sequence
 
+from libaudit.errors import TargetError
 from libaudit.files.system import FileSystem
 from libaudit.platforms import Variables, changed
-from libaudit.process.host import Entry
+from libaudit.process.entry import Entry
 from libaudit.targets.projects import environment_in, environment_of_project
 from libaudit.targets.selection import Selection
 
@@ -31,6 +33,18 @@ def resolve(
         elif scripts and not rest and (own := _environment_of(scripts[0], variables)):
             rest = [own]
     return rest, list(map(Entry, scripts))
+
+
+def default_target(variables: Mapping[str, str]) -> str:
+    for name in ("VIRTUAL_ENV", "CONDA_PREFIX"):
+        if variables.get(name):
+            return variables[name]
+    if os.path.isdir(".venv"):
+        return ".venv"
+    for program in ("python", "python3"):
+        if found := shutil.which(program, path=variables.get("PATH")):
+            return found
+    raise TargetError("no target given, and no $VIRTUAL_ENV, $CONDA_PREFIX, ./.venv or python on PATH")
 
 
 def _is_script(path: str, follows: bool) -> bool:

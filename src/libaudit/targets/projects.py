@@ -19,7 +19,7 @@ def environment_of_project(folder: str, variables: Mapping[str, str]) -> str | N
     if (
         not os.path.isdir(folder)
         or is_root
-        or _is_environment(folder)
+        or is_environment(folder)
         or glob(f"{escape(folder)}/*.dist-info")
     ):
         return None
@@ -33,7 +33,7 @@ def environment_of_project(folder: str, variables: Mapping[str, str]) -> str | N
 
 def environment_in(folder: str, variables: Mapping[str, str]) -> str | None:
     """The one that the project's own tools would use."""
-    return next(filter(_is_environment, _usual_places(folder, variables)), None)
+    return next(filter(is_environment, _usual_places(folder, variables)), None)
 
 
 def _usual_places(folder: str, variables: Mapping[str, str]) -> Iterator[str]:
@@ -50,5 +50,5 @@ def _usual_places(folder: str, variables: Mapping[str, str]) -> Iterator[str]:
             yield from sorted(glob(os.path.join(escape(home), f"*-{mark}-py*")), key=os.path.getmtime)[::-1]
 
 
-def _is_environment(folder: str) -> bool:
+def is_environment(folder: str) -> bool:
     return any(os.path.exists(os.path.join(folder, name)) for name in ("pyvenv.cfg", "conda-meta"))

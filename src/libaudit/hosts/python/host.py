@@ -21,7 +21,8 @@ from libaudit.packages.environment import Environment
 from libaudit.packages.layout import NativeFile
 from libaudit.platforms import Assumptions, Variables
 from libaudit.process.contenders import Contender, Profile
-from libaudit.process.host import Entry, Host, Progress
+from libaudit.process.entry import Entry
+from libaudit.process.host import Host, Progress
 from libaudit.process.run import Request, Run
 
 

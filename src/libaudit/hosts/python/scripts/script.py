@@ -14,7 +14,7 @@ from libaudit.hosts.python.evaluator.source import Source, decode_source
 from libaudit.hosts.python.modules import Module, finder_of
 from libaudit.hosts.python.scripts.notebooks import read_notebook
 from libaudit.packages.environment import Environment
-from libaudit.process.host import Entry
+from libaudit.process.entry import Entry
 from libaudit.results import Place
 from libaudit.wording import did_you_mean
 
