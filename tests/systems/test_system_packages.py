@@ -190,3 +190,11 @@ def test_each_finding_names_all_that_its_own_imports_lack(venv):
 def test_a_search_in_vain_joins_the_line_where_a_gap_follows(venv, then, packages):
     venv.package("unsure", f"import ctypes, ctypes.util\nname = ctypes.util.find_library('zbar')\n{then}\n")
     assert packages_for(venv, "import unsure\n" + FIND.format("magic")) == packages
+
+
+def test_an_application_is_followed_past_its_failed_imports(venv, tmp_path):
+    lazily = "def scan():\n    ctypes.CDLL('libzbar.so.0')\n    ctypes.CDLL('libdmtx.so.0')\n"
+    venv.package("codes", "import ctypes, ctypes.util\n" + FIND.format("magic") + lazily)
+    (script := tmp_path / "serve.py").write_text("import codes\ncodes.scan()\n")
+    report = libaudit.scan([venv.path, script], system="debian:12")
+    assert report.system_packages == ("libdmtx0b", "libmagic1", "libzbar0")

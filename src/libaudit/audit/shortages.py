@@ -8,7 +8,7 @@ from libaudit.audit.merge import Case
 from libaudit.audit.suppliers import offers_for, own_offer
 from libaudit.loader.records import Fault, Via
 from libaudit.loader.system import system_file_name
-from libaudit.process.host import Host
+from libaudit.process.host import Entry, Host
 from libaudit.process.run import Attempt, Certainty, Request, Run
 from libaudit.rules import remedies
 from libaudit.rules.failures import Failure, failures_of
@@ -18,7 +18,8 @@ from libaudit.systems.managers import Manager, Offer
 
 Supplying = Callable[[Host, frozenset[str]], Host]
 """A host like this one, on a system that has these libraries too."""
-_Imports = tuple[Request, ...]
+_Start = tuple[Request, ...] | Entry
+"""Some imports, or an application."""
 _MOST_ROUNDS = 24
 _MOST_OFFERS = 4
 
@@ -78,7 +79,7 @@ class Search:
         self._host = host
         self._manager = manager
         self._wants: dict[object, Want] = {}
-        self._pending: dict[_Imports, list[Shortage]] = {}
+        self._starts: dict[_Start, list[Shortage]] = {}
 
     def add(self, shortage: Shortage) -> None:
         for draft, run in shortage.cases:
@@ -87,7 +88,9 @@ class Search:
             shortage.wants += wants
             can_go_on = run.host is self._host and run.environment.platform.system == "linux"
             if can_go_on and any(want.offers for want in wants):
-                self._pending.setdefault(draft.imports, []).append(shortage)
+                self._starts.setdefault(draft.imports, []).append(shortage)
+                if run.entry:
+                    self._starts.setdefault(run.entry, []).append(shortage)
 
     def _want(self, failure: Failure) -> Want:
         if remedies.restore_lost(failure.run, wanted_name(failure)):
@@ -96,25 +99,35 @@ class Search:
         return Want(failure, offers, own_offer(self._manager, failure))
 
     def go_on(self, supplying: Supplying) -> list[Run]:
-        """Returns the last process of each set of imports."""
-        pending, last = self._pending, dict[_Imports, Run]()
+        """Returns the last process of each start.
+
+        An application is dear to follow, so its imports come first. It then shows what its calls still lack.
+        """
+        runs: list[Run] = []
+        for is_application in (False, True):
+            starts = {
+                s: shortages
+                for s, shortages in self._starts.items()
+                if isinstance(s, Entry) == is_application
+            }
+            for start, run in self._rounds(starts, supplying).items():
+                self._share_out(run, starts[start])
+                runs.append(run)
+        return runs
+
+    def _rounds(self, pending: dict[_Start, list[Shortage]], supplying: Supplying) -> dict[_Start, Run]:
+        last: dict[_Start, Run] = {}
         for _ in range(_MOST_ROUNDS):
             if not pending:
                 break
             host = supplying(self._host, frozenset[str]().union(*(w.libraries for w in self._wants.values())))
             tried = {key: want.offers for key, want in self._wants.items()}
-            last |= {imports: host.run(imports) for imports in pending}
-            pending = {
-                i: shortages
-                for i, shortages in pending.items()
-                if self._learn_from(last[i], shortages, tried)
-            }
+            last |= {s: host.launch(s) if isinstance(s, Entry) else host.run(s) for s in pending}
+            pending = {s: pending[s] for s in pending if self._learn_from(last[s], pending[s], tried)}
         for shortages in pending.values():
             for shortage in shortages:
                 shortage.is_cut_short = True
-        for imports, run in last.items():
-            self._share_out(run, self._pending[imports])
-        return list(last.values())
+        return last
 
     def _share_out(self, run: Run, shortages: Sequence[Shortage]) -> None:
         """So that each finding's packages are enough without those of any other."""

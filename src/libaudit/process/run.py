@@ -14,7 +14,7 @@ from libaudit.packages.environment import Environment
 from libaudit.results import Gap, Place
 
 if TYPE_CHECKING:
-    from libaudit.process.host import Host
+    from libaudit.process.host import Entry, Host
 
 
 class Certainty(IntEnum):
@@ -162,6 +162,8 @@ class Run:
     """It stands for the whole environment, so what is wrong with any installed package concerns it."""
     launched_by: str | None = None
     """The family of the MPI launcher that was seen to start it."""
+    entry: "Entry | None" = None
+    """The application that it runs."""
     host_state: HostState | None = field(default=None, repr=False)
     answers: dict[object, object] = field(default_factory=dict, repr=False)
     """What has been worked out about it, by question. It takes no more loads after that."""

@@ -57,6 +57,7 @@ class PythonHost(Host):
         run = self.start()
         self.importer.launch(run, script_for(self.environment, entry))
         self.make_first_calls(run)
+        run.entry = entry
         return run
 
     def make_first_calls(self, run: Run) -> None:
