@@ -11,7 +11,7 @@ from libaudit.errors import UsageError
 from libaudit.policy.config import split_names
 from libaudit.policy.policy import Policy, load_policy
 from libaudit.process.entry import Entry
-from libaudit.results import Explanation, Report
+from libaudit.results import Explanation, Report, Target
 from libaudit.targets.naming import resolve
 from libaudit.targets.selection import parse_selection
 from libaudit.wording import counted
@@ -77,7 +77,7 @@ def explain(
     config: StrPath | None = None,
     progress: Progress | None = None,
 ) -> Explanation:
-    """All that is known of one library, module, distribution, symbol or rule. Otherwise like `scan`."""
+    """All that is known of a library, module, distribution, symbol, rule or word. Otherwise like `scan`."""
     policy = load_policy(config)
     options = options_for(policy, imports, env, root, glibc, cuda_driver, cuda_arch, progress, system)
     return explain_with(what, target, options, policy)
@@ -112,8 +112,13 @@ def scan_with(
 
 
 def explain_with(what: str, target: Targets, options: Options, policy: Policy) -> Explanation:
+    from libaudit.queries.glossary import definition_of, is_only_a_word
+
     if not what.strip():
         raise UsageError("say what to explain: a library, module, distribution, symbol or rule")
+    if is_only_a_word(what):
+        nothing = Report(Target("", "", None, "word"), (), (), 0, 0)
+        return Explanation(what, "word", nothing, definition=definition_of(what))
     paths, options = _resolved(target, replace(options, with_inventory=False))
 
     def explained() -> Explanation:

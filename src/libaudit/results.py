@@ -385,12 +385,27 @@ class SymbolMatch:
 
 
 @dataclass(frozen=True)
+class RuntimeUse:
+    """The BLAS, OpenMP or MPI that a package's calls go to."""
+
+    package: str
+    runtime: str
+    library: Library | None
+    """None for one that cannot be seen, or that it takes from another package."""
+    chain: tuple[str, ...]
+    """From an import to a file that calls it."""
+
+
+@dataclass(frozen=True)
 class Explanation:
     what: str
     kind: str
-    """library, module, distribution, symbol or rule."""
+    """library, module, distribution, symbol, rule, runtime or word."""
     report: Report
     """With only the findings that concern it."""
     matches: tuple[Match, ...] = ()
     symbols: tuple[SymbolMatch, ...] = ()
     rule_text: str | None = None
+    uses: tuple[RuntimeUse, ...] = ()
+    definition: str | None = None
+    """Of a word, in Markdown."""

@@ -1,6 +1,7 @@
 """Bundles that the real tools make, each started for real with and without the library that it needs."""
 
 import importlib.util
+import json
 import os
 import shutil
 import subprocess
@@ -131,6 +132,13 @@ def test_pyinstaller(project, frozen, target):
         [frozen / ("onefile" if target == "onefile" else "folder/app")],
         "PyInstaller",
     )
+
+
+def test_run_judges_what_one_file_has_unpacked(frozen):
+    done = libaudit_command("run", "--format=json", "--", frozen / "onefile")
+    report = json.loads(done.stdout)
+    errors = [finding["message"] for finding in report["findings"] if finding["severity"] == "error"]
+    assert (done.returncode, report["gaps"], len(errors)) == (1, [], 1) and "liboutside.so.1" in errors[0]
 
 
 def test_pex(project, pex):

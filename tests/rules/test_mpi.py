@@ -3,7 +3,9 @@ import subprocess
 
 import pytest
 
+import libaudit
 from tests.support.building import alarms, compile_library, only
+from tests.support.elf_writer import SharedObject, Symbol
 from tests.support.tools import offline, system_file, system_library, tool
 
 AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
@@ -115,3 +117,18 @@ def test_mpi4py_takes_the_standard_abi_where_it_has_a_module_for_it(venv):
     chosen = package.library("MPI.mpiabi.abi3.so", links=[library])
     for variables in ({}, {"MPI4PY_MPIABI": "mpi-abi"}):
         assert {str(chosen), str(library)} <= set(venv.scan("mpi4py.MPI", env=variables).loaded)
+
+
+@pytest.mark.parametrize(
+    ("texts", "release"),
+    [
+        (["Intel(R) MPI Library 2018.4 for Linux* OS"], "2018.4"),
+        (["Intel(R) MPI Library %s for Linux* OS", "2021.14"], "2021.14"),
+    ],
+)
+def test_intel_mpis_release_in_or_beside_its_sentence(venv, texts, release):
+    symbols = list(map(Symbol, ("MPI_Init", "PMPI_Init", "I_MPI_Check_image_status")))
+    venv.package("app", "").file(
+        "libmpi.so.12", bytes(SharedObject("libmpi.so.12", symbols=symbols, texts=texts))
+    )
+    assert f"Intel MPI {release}" in libaudit.explain("libmpi.so.12", venv.path).matches[0].facts

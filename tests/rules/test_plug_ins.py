@@ -104,3 +104,23 @@ def test_gdal_loads_the_drivers_of_its_folder(venv, tmp_path):
     assert not opens(venv)
     assert alarms(venv.scan("app", env={"GDAL_DRIVER_PATH": ""})) == ["warning load-missing-symbol"]
     assert alarms(venv.scan("app", env={"GDAL_DRIVER_PATH": "disable"})) == []
+
+
+def test_tensorflow_opens_its_plug_in_folders(venv, tmp_path):
+    """The real one hands the folder to native code, which no source shows."""
+    venv.package("tensorflow").extension("provider.c")
+    assert alarms(venv.scan("tensorflow")) == []
+    folder = lacking(venv.site / "tensorflow-plugins/libdevice.so", tmp_path)
+    finding = only(venv.scan("tensorflow"), "load-missing-library")
+    assert (finding.severity, finding.imports) == ("error", ("tensorflow",))
+    assert alarms(venv.scan("tensorflow", env={"LD_LIBRARY_PATH": folder})) == []
+
+
+def test_onnxruntimes_cuda_provider_is_opened_for_a_session(venv, tmp_path):
+    app = venv.package("app", "from . import onnxruntime_pybind11_state\n")
+    app.extension("provider.c", name="onnxruntime_pybind11_state")
+    app.library("libonnxruntime_providers_shared.so", defines=["NEWER"])
+    gone = compile_library(tmp_path / "libgone.so.1", "provider.c")
+    app.library("libonnxruntime_providers_cuda.so", "caller.c", links=[gone], defines=["CALLS=newer_answer"])
+    assert only(venv.scan("app"), "load-missing-library").severity == "note"
+    assert venv.scan("app", env={"LD_LIBRARY_PATH": str(tmp_path)}).findings == ()

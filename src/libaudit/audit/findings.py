@@ -14,6 +14,7 @@ from libaudit.process.host import Host
 from libaudit.process.run import Certainty, Request
 from libaudit.results import Finding, Severity
 from libaudit.rules.drafts import Draft, request_name
+from libaudit.rules.engine import run_rules
 from libaudit.wording import canonical_name, listed
 
 _MOST_NAMES = 12
@@ -21,6 +22,7 @@ _FEW_IMPORTS = 3
 
 
 def finding_of(cases: Sequence[Case], verifier: Verifier, overrides: Variables) -> Finding:
+    cases = [_with_usual_imports(cases[0]), *cases[1:]]
     draft, run = cases[0]
     environment = run.environment
     requests = (request for case in cases for request in reversed(case.draft.imports))
@@ -70,6 +72,20 @@ def _where(draft: Draft) -> Iterator[str]:
             verb = "opens" if request.is_library else "imports"
             doubt = "" if request.certainty is Certainty.NAMED else ", in code that may never run"
             yield f"{where} {verb} {request.name}{doubt}"
+
+
+def _with_usual_imports(case: Case) -> Case:
+    """The same finding, as the modules that a person would import bring it on."""
+    draft, run = case
+    usual = tuple(dict.fromkeys(map(run.host.usual_request, draft.imports)))
+    if usual == draft.imports:
+        return case
+    again = run.host.run(usual)
+    for other in run_rules(again):
+        is_same = (other.fingerprint, other.severity) == (draft.fingerprint, draft.severity)
+        if is_same and len(other.evidence) >= len(draft.evidence):
+            return Case(replace(other, modules=[*draft.modules]), again)
+    return case
 
 
 def _further_cases(cases: Sequence[Case]) -> list[Case]:

@@ -32,6 +32,8 @@ class Options:
     """Whether a result may come from the cache, and go into it."""
     with_inventory: bool = True
     """Listing every library costs a read of each, which an output that shows no list can spare."""
+    activates_conda: bool = True
+    """False for a real run, which had only the variables that it was given."""
 
     def variables(self) -> dict[str, str]:
         """For a target on this host. A root or an image inherits none of them."""

@@ -53,6 +53,7 @@ def open_session(targets: Sequence[str], options: Options, one_process: bool = F
             scratch,
             options.selection,
             options.assumptions,
+            options.activates_conda,
         )
         yield Session(open_target(wanted), options, one_process or bool(options.imports))
 
@@ -63,7 +64,7 @@ class Session:
             subject.environment.limits.append(f"it has a system of its own, so {name} was not assumed")
             options = replace(options, assumptions=replace(options.assumptions, system=None, glibc=None))
         self.subject = subject
-        self.options = options
+        self.options = replace(options, overrides={**subject.activated, **options.overrides})
         self.entries = (*subject.entries, *options.entries)
         if self.entries and options.imports:
             raise UsageError("--import and an application each say what the process does; give one")

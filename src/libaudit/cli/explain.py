@@ -14,7 +14,9 @@ def explain(
     what: Annotated[
         str,
         typer.Argument(
-            metavar="WHAT", help="A file name, soname, path, module, distribution, symbol or rule id."
+            metavar="WHAT",
+            help="A file name, soname, path, module, distribution, symbol or rule id; "
+            "blas, openmp or mpi; or a word such as RPATH.",
         ),
     ],
     targets: options.Targets = None,
@@ -37,6 +39,9 @@ def explain(
     output: options.Output = None,
     fail_on: options.FailOn = None,
     config: options.Config = None,
+    show_all: Annotated[
+        bool, typer.Option("--all", help="Show glibc's own libraries in the tree too.")
+    ] = False,
     colour: options.Colouring = Colour.AUTO,
 ) -> None:
     """Show what something is, who loads it, what it needs and its findings. Nothing is run."""
@@ -63,6 +68,6 @@ def explain(
     else:
         from libaudit.reports.text_explanation import render_explanation
 
-        text = render_explanation(explanation, screen_for(colour, output))
+        text = render_explanation(explanation, screen_for(colour, output), show_all)
     deliver(text, output)
     raise typer.Exit(int(explanation.report.fails()))

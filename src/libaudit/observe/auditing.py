@@ -30,9 +30,11 @@ from libaudit.observe.records import (
 )
 from libaudit.observe.replay import Replay
 from libaudit.observe.symptoms import findings_in
+from libaudit.observe.unpacked import point_into_bundle
 from libaudit.process.run import Run
 from libaudit.results import Gap, GapKind, Report, Severity, Unreadable
 from libaudit.targets.base import Subject
+from libaudit.targets.bundles.marks import is_frozen
 from libaudit.wording import listed
 
 _IN_PREFIX = re.compile(r"(.*?)[/\\](?:lib(?:64)?/python[\d.t]+|Lib)[/\\](site-packages|lib-dynload)[/\\]")
@@ -49,11 +51,12 @@ def audit_recording(recording: Recording, options: Options) -> Observation:
 class _Auditor:
     def __init__(self, recording: Recording, options: Options, stack: ExitStack) -> None:
         self._recording = recording
-        self._options = options
+        self._options = replace(options, activates_conda=False)
         self._stack = stack
         self._variables = options.variables()
         self._launcher = launcher_family(self._variables, recording.traces)
         self._sessions: dict[str, Session] = {}
+        self._homes: dict[str, Session] = {}
         self._runs: dict[Session, list[Run]] = defaultdict(list)
         self._differences: dict[tuple[str, str], Difference] = {}
         self._unreadable: list[Unreadable] = []
@@ -127,15 +130,20 @@ class _Auditor:
         known = next((b for b in (binary, *files) if isinstance(b, Binary)), None)
         if known is None:
             raise TargetError("neither its file nor any library of it can be read")
-        if known.path not in self._sessions:
+        if known.path not in self._homes:
             environment = open_program(store, known)
             if known is not binary:
                 environment = replace(environment, kind="programs", programs=())
-            self._sessions[known.path] = Session(Subject(environment, self._variables), self._options, True)
-        return self._sessions[known.path]
+            self._homes[known.path] = Session(Subject(environment, self._variables), self._options, True)
+        return self._homes[known.path]
 
     def _environment_of(self, trace: Trace, program: str | None) -> Session:
         """The log has only the program's name, and a wrapper may have changed PATH. Its files say more."""
+        binary = BinaryStore(FileSystem()).examine(program) if program else None
+        if isinstance(binary, Binary) and is_frozen(binary):
+            session = self._open(binary.path)
+            point_into_bundle(trace, session.host.environment.interpreter.prefix or "")
+            return session
         places = [match for path in trace.files if (match := _IN_PREFIX.match(os.path.abspath(path)))]
         prefixes = [match[1] for match in sorted(places, key=lambda match: match[2] != "site-packages")]
         prefixes = [prefix for prefix in prefixes if _is_environment(prefix)]

@@ -85,6 +85,10 @@ class Host(ABC):
         """What the target does by itself, where it stands for one process and not for an environment."""
         return self.requests_for_file(self.environment.path) if self.environment.kind == "library" else None
 
+    def usual_request(self, request: Request) -> Request:
+        """What a person would ask for to get the same."""
+        return request
+
     @abstractmethod
     def perform(self, run: Run, request: Request) -> bool:
         """Whether it works."""

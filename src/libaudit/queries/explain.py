@@ -9,12 +9,17 @@ from libaudit.binaries.records import BadBinary, Binary
 from libaudit.errors import UsageError
 from libaudit.hosts.python.requests import file_named
 from libaudit.process.run import START_UP, Certainty, Request, Run
+from libaudit.queries.glossary import definition_of, glossary
 from libaudit.queries.libraries import DEEPEST, Libraries, is_cut
+from libaudit.queries.runtime_uses import FAMILIES, uses_of
 from libaudit.queries.symbols import symbol_matches
 from libaudit.results import Explanation, Finding, Report
 from libaudit.rules.engine import run_rules
 from libaudit.rules.registry import catalogue
+from libaudit.runtimes import blas
 from libaudit.wording import canonical_name, did_you_mean, library_stem
+
+_FEW_MATCHES = 5
 
 
 class Explainer:
@@ -29,6 +34,7 @@ class Explainer:
         """The first reading of the name that matches anything wins."""
         readings = (
             self._rule,
+            self._runtime,
             self._path,
             self._file_name,
             self._module,
@@ -36,15 +42,16 @@ class Explainer:
             self._stem,
             self._symbol,
             self._absent,
+            self._word,
         )
         explanation = next(filter(None, (reading() for reading in readings)), None)
         if explanation is None:
-            known = [*catalogue(), *(d.name for d in self._environment.distributions)]
+            known = [*catalogue(), *FAMILIES, *glossary(), *(d.name for d in self._environment.distributions)]
             known += (name for binary in self._libraries for name in (binary.name, binary.soname) if name)
             hint = did_you_mean(self._what, known)
             raise UsageError(
                 "no library, module, distribution, "
-                f"symbol or rule is called {self._what!r} in {self._environment.name}{hint}"
+                f"symbol, rule or word is called {self._what!r} in {self._environment.name}{hint}"
             )
         return explanation
 
@@ -53,6 +60,27 @@ class Explainer:
         if rule is None:
             return None
         return Explanation(self._what, "rule", self._only(lambda f: f.rule == rule.id), rule_text=rule.text)
+
+    def _runtime(self) -> Explanation | None:
+        word = self._what.lower()
+        if word not in FAMILIES:
+            return None
+        uses = uses_of(word, self._audits[0].runs)
+        libraries = {use.library for use in uses}
+
+        def concerns(finding: Finding) -> bool:
+            takes_blas = FAMILIES[word][0] == "BLAS" and blas.calls_among(finding.terms)
+            return finding.rule.startswith(word) or takes_blas or not libraries.isdisjoint(finding.libraries)
+
+        return Explanation(FAMILIES[word][0], "runtime", self._only(concerns), uses=uses)
+
+    def _word(self) -> Explanation | None:
+        definition = definition_of(self._what)
+        return (
+            Explanation(self._what, "word", self._only(lambda f: False), definition=definition)
+            if definition
+            else None
+        )
 
     def _path(self) -> Explanation | None:
         if "/" not in self._what and os.sep not in self._what:
@@ -144,7 +172,8 @@ class Explainer:
                 or not names.isdisjoint(finding.modules)
             )
 
-        report, matches = self._only(concerns), tuple(map(self._libraries.match, dict.fromkeys(binaries)))
+        report, distinct = self._only(concerns), dict.fromkeys(binaries)
+        matches = tuple(self._libraries.match(binary, len(distinct) <= _FEW_MATCHES) for binary in distinct)
         if any(is_cut(match.needs) for match in matches):
             limit = f"the tree of needs is shown {DEEPEST} deep; explain its last library for the rest"
             report = replace(report, assumed=(*report.assumed, limit))

@@ -50,14 +50,15 @@ class Libraries:
 
         return min(self.loads.get(binary, ()), key=directness, default=None)
 
-    def match(self, binary: Binary) -> Match:
+    def match(self, binary: Binary, in_detail: bool) -> Match:
+        """Finding the public import behind each chain takes simulations, which a long list can spare."""
         environment, load = self._environment, self.typical_load(binary)
         imported = [
             (run, o)
             for run, o in self.loads.get(binary, ())
             if run.added_by(o).request.certainty > Certainty.PLUGIN
         ]
-        chains = dict.fromkeys(run.chain(loaded) for run, loaded in imported)
+        chains = dict.fromkeys(usual_chain(run, o) if in_detail else run.chain(o) for run, o in imported)
         copies = [copy for name in sorted(self.names_of(binary)) for copy in environment.copies_of(name)]
         if load and binary.soname:
             copies += (copy for copy, _ in load[0].process.findable(binary.soname, load[1].parent))
@@ -73,6 +74,12 @@ class Libraries:
                 environment.library(copy.path) for copy in dict.fromkeys(copies) if copy is not binary
             ),
         )
+
+
+def usual_chain(run: Run, loaded: LoadedObject) -> tuple[str, ...]:
+    """From the module that a person would import."""
+    chain, request = run.chain(loaded), run.added_by(loaded.ancestry[0]).request
+    return (run.host.usual_request(request).name, *chain[1:]) if chain[0] == request.name else chain
 
 
 def _facts(binary: Binary) -> Iterator[str]:

@@ -99,6 +99,8 @@ def explanation_document(explanation: Explanation) -> Document:
         "matches": [_match(match) for match in explanation.matches],
         "symbols": [asdict(symbol) for symbol in explanation.symbols],
         "rule_text": explanation.rule_text,
+        "uses": [asdict(use) for use in explanation.uses],
+        "definition": explanation.definition,
     }
 
 

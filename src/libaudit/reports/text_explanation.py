@@ -1,28 +1,45 @@
 """`explain` for a person."""
 
+import os
+import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
+from libaudit.loader.records import Via
 from libaudit.reports.rule_pages import add_rule_page
 from libaudit.reports.terminal import Page, Screen
 from libaudit.reports.text_report import add_accepted, add_finding, add_gaps, add_target
 from libaudit.results import Dependency, Explanation, Library, Match, SymbolMatch
 from libaudit.wording import counted
 
+_GLIBC = re.compile(r"lib(c|m|mvec|dl|rt|pthread|util|resolv|anl)\.so\.\d|ld(-linux[\w-]*|64)?\.so\.\d")
 _MOST_TREES = 5
 _MOST_ROWS = 8
 
 
-def render_explanation(explanation: Explanation, screen: Screen) -> str:
+def render_explanation(explanation: Explanation, screen: Screen, show_all: bool = False) -> str:
     report = explanation.report
     page = Page(screen, report.target)
+    if explanation.definition:
+        add_rule_page(page, explanation.definition)
+        return page.render().rstrip("\n") + "\n"
     add_target(page, report.target)
+    whole = explanation.matches
+    if not show_all:
+        explanation = replace(explanation, matches=tuple(map(_without_glibc, whole)))
+    if explanation.kind == "runtime":
+        _add_uses(page, explanation)
     if explanation.rule_text:
         add_rule_page(page, explanation.rule_text)
     if len(explanation.matches) > _MOST_TREES:
         _add_overview(page, explanation)
     else:
-        for match in explanation.matches:
-            _add_match(page, match)
+        for match, unfolded in zip(explanation.matches, whole, strict=True):
+            _add_match(page, match, "only glibc" if unfolded.needs else "nothing")
+    if explanation.matches != whole:
+        page.line(("glibc's own libraries are left out; --all shows them", "dim"))
+        page.line()
     if explanation.kind in ("module", "distribution") and not explanation.matches:
         page.line(f"{explanation.what} has no native library of its own")
         page.line()
@@ -34,6 +51,39 @@ def render_explanation(explanation: Explanation, screen: Screen) -> str:
     add_gaps(page, report)
     page.line((f"{counted(len(report.findings), 'finding')} about {explanation.what}", "bold"))
     return page.render()
+
+
+def _without_glibc(match: Match) -> Match:
+    def folded(needs: Sequence[Dependency]) -> tuple[Dependency, ...]:
+        return tuple(replace(need, needs=folded(need.needs)) for need in needs if not _is_glibc(need))
+
+    return (
+        match
+        if _GLIBC.fullmatch(os.path.basename(match.library.path))
+        else replace(match, needs=folded(match.needs))
+    )
+
+
+def _is_glibc(need: Dependency) -> bool:
+    """Not one that is missing, or that a package brings."""
+    is_usual = need.library.distribution == "system" if need.library else need.via == Via.ASSUMED
+    return is_usual and _GLIBC.fullmatch(need.name) is not None
+
+
+def _add_uses(page: Page, explanation: Explanation) -> None:
+    """Under each library, the packages that call it."""
+    groups = defaultdict(list)
+    for use in explanation.uses:
+        groups[use.runtime, use.library].append(use)
+    for (runtime, library), uses in groups.items():
+        page.line((runtime, "bold"), *(["  ", *page.library(library)] if library else []))
+        width = max(len(use.package) for use in uses) + 2
+        for use in uses:
+            page.line(f"  {use.package:{width}}", (" → ".join(use.chain), "dim"))
+        page.line()
+    if not groups:
+        page.line(f"nothing here calls {explanation.what}")
+        page.line()
 
 
 def _add_overview(page: Page, explanation: Explanation) -> None:
@@ -56,7 +106,7 @@ def _add_overview(page: Page, explanation: Explanation) -> None:
     page.line()
 
 
-def _add_match(page: Page, match: Match) -> None:
+def _add_match(page: Page, match: Match, least: str) -> None:
     path, owner = page.library(match.library)
     page.line((str(path), "bold"), owner)
     page.paragraph("  ", "; ".join(match.facts))
@@ -65,7 +115,7 @@ def _add_match(page: Page, match: Match) -> None:
     )
     _add_libraries(page, "needed by", match.needed_by)
     _add_libraries(page, "other copies", match.other_copies)
-    page.line(("  needs" if match.needs else "  needs nothing", "dim"))
+    page.line(("  needs" if match.needs else f"  needs {least}", "dim"))
     _add_tree(page, match.needs, "  ")
     page.line()
 

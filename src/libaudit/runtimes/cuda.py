@@ -9,6 +9,7 @@ from libaudit.binaries.records import Binary
 from libaudit.memo import remembered
 from libaudit.wording import numbers_in
 
+FILE_NAMES = {r"libcuda\.so|nvcuda\.dll": "NVIDIA driver"}
 _BY_SYMBOL = {
     "cudaRuntimeGetVersion": "cudart",
     "cublasLtGetVersion": "cublasLt",

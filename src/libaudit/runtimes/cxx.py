@@ -8,6 +8,7 @@ from libaudit.binaries.records import Binary
 from libaudit.memo import remembered
 from libaudit.wording import numbers_in
 
+FILE_NAMES = {r"libstdc\+\+": "libstdc++", r"libc\+\+\.": "libc++", r"msvcp140[.-]": "Visual C++ runtime"}
 # The first GCC release with each node, from the libstdc++ manual's "ABI Policy and Guidelines".
 _GLIBCXX = {
     14: "4.5", 15: "4.6", 16: "4.6.1", 17: "4.7", 18: "4.8", 19: "4.8.3", 20: "4.9", 21: "5", 22: "6",

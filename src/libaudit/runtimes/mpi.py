@@ -20,7 +20,25 @@ _CALL = re.compile(
     r"\.MPI_(?!Get_(library_)?version|Abi_)[A-Z][a-z]"
 )  # asking for the release starts nothing
 _TESTS = re.compile(r"(^|/)(tests?|examples?)/")
-_OPEN_MPI_BY_SONAME = {"0": "1.4", "1": "1.8", "12": "1.10", "20": "2"}
+_OPEN_MPI_RELEASES = {
+    "libopen-pal": {"4": "1.6", "6": "1.8", "13": "1.10", "20": "2", "40": "3 or 4", "80": "5"},
+    "libopen-rte": {"4": "1.6", "7": "1.8", "12": "1.10", "20": "2", "40": "3 or 4"},
+    "libmpi": {"0": "1.4", "1": "1.6 or 1.8", "12": "1.10", "20": "2"},
+}
+"""By the number in each soname."""
+FILE_NAMES = {
+    r"libopen-(?:pal|rte)|libmpi(?:-\w{8})?\.(?:so\.)?(?:1|20|40)\b|lib\w+_openmpi": "Open MPI",
+    r"libmpich|lib\w+_mpich": "MPICH",
+    r"libmpi(?:-\w{8})?\.": "MPI",
+    r"msmpi\.": "Microsoft MPI",
+    r"impi\.": "Intel MPI",
+}
+_FOLDERS = {
+    "open-?mpi": "Open MPI",
+    "mvapich": "MVAPICH",
+    "mpich": "MPICH",
+    "(?:intel|oneapi).*/i?mpi|/impi": "Intel MPI",
+}
 
 
 @dataclass(frozen=True)
@@ -62,14 +80,14 @@ def identify(binary: Binary) -> Mpi | None:
         stated = binary.text_at("ompi_version_string") or find_text(
             binary, rb"Open MPI v(\d+\.\d+(?:\.\d+)?)"
         )
-        by_soname = _OPEN_MPI_BY_SONAME.get((binary.soname or "").rpartition(".so.")[2])
-        return Mpi("Open MPI", stated or by_soname, standard)
+        by_soname = _OPEN_MPI_RELEASES["libmpi"].get((binary.soname or "").rpartition(".so.")[2])
+        return Mpi("Open MPI", stated or (by_soname and by_soname.rpartition(" or ")[2]), standard)
     if binary.defines("MSMPI_Get_version"):
         return Mpi("Microsoft MPI")
     if binary.defines("I_MPI_Check_image_status"):
-        return Mpi(
-            "Intel MPI", find_text(binary, rb"MPI Library,? (?:Version )?(20\d\d(?:\.\d+)?)"), standard
-        )
+        # Some releases put the number into the sentence only as they print it.
+        stated = find_text(binary, rb"MPI Library,? (?:Version )?(20\d\d(?:\.\d+)?)")
+        return Mpi("Intel MPI", stated or find_text(binary, rb"\0(20[12]\d\.\d\d?)(?:\.\d+)?\0"), standard)
     texts = texts_present(binary, "MVAPICH", "CRAY MPICH", "MPICH")
     if "MPICH" not in texts and "MVAPICH" not in texts:
         return Mpi("MPI", None, standard)
@@ -78,6 +96,18 @@ def identify(binary: Binary) -> Mpi | None:
     return Mpi(
         "MPICH", binary.text_at("MPII_Version_string") or binary.text_at("MPIR_Version_string"), standard
     )
+
+
+def at_path(kind: str, path: str) -> tuple[str, str | None]:
+    """What a path tells of a kind from FILE_NAMES. libmpi.so.12 alone is both MPICH and Open MPI 1.10."""
+    if kind == "MPI":
+        kind = next((known for pattern, known in _FOLDERS.items() if re.search(pattern, path)), kind)
+    stated = re.search(r"(?:open-?mpi|mpich|mvapich2?|/i?mpi)[-/_]v?(\d+\.\d+(?:\.\d+)?)", path)
+    soname = re.match(r"([a-z-]+?)(?:-\w{8})?\.(?:so\.)?(\d+)", path.rpartition("/")[2])
+    by_soname = (
+        _OPEN_MPI_RELEASES.get(soname[1], {}).get(soname[2]) if soname and kind == "Open MPI" else None
+    )
+    return kind, stated[1] if stated else by_soname
 
 
 def with_release(kind: Mpi | None, owner: Distribution) -> Mpi | None:

@@ -6,6 +6,12 @@ from libaudit.binaries.contents import find_text, texts_present
 from libaudit.binaries.records import Binary
 from libaudit.memo import remembered
 
+FILE_NAMES = {
+    "libiomp5": "Intel OpenMP",
+    r"libomp(?:140)?\b": "LLVM OpenMP",
+    r"libgomp\b": "GNU OpenMP",
+    r"vcomp\d+": "Microsoft OpenMP",
+}
 _CALL_PREFIXES = ("GOMP_", "omp_", "__kmpc_", "_vcomp_")
 _OPENS_REGION = ("GOMP_parallel", "GOMP_teams", "__kmpc_fork_", "_vcomp_fork")
 _SHARES_WORK = ("GOMP_barrier", "GOMP_loop_", "GOMP_sections_", "GOMP_single_", "__kmpc_for_static_init",

@@ -6,6 +6,8 @@ from libaudit.binaries.contents import find_text
 from libaudit.binaries.records import Binary
 from libaudit.memo import remembered
 
+FILE_NAMES = {r"(?:lib)?qt\d?core": "Qt"}
+
 
 @remembered
 def core_release(binary: Binary) -> str | None:

@@ -30,6 +30,7 @@ class Wanted:
     """A folder that lasts as long as the audit."""
     selection: Selection = field(default_factory=Selection)
     assumptions: Assumptions = field(default_factory=Assumptions)
+    activates_conda: bool = True
 
     def fetcher(self) -> "Fetcher":
         from libaudit.fetching.base import Fetcher
@@ -74,6 +75,8 @@ class Subject:
     """With the settings of the project, where its packages were fetched."""
     entries: Sequence[Entry] = ()
     """The applications that are audited in it."""
+    activated: Mapping[str, str] = field(default_factory=dict)
+    """Those of the variables that come from activating the environment."""
 
 
 class TargetKind(Protocol):

@@ -11,6 +11,7 @@ from libaudit.files.system import FileSystem, is_within
 from libaudit.hosts.program import environment as programs
 from libaudit.hosts.program.host import ProgramHost
 from libaudit.hosts.python.environment import embedding
+from libaudit.hosts.python.environment.activation import activation_of
 from libaudit.hosts.python.environment.damage import open_readable
 from libaudit.hosts.python.environment.interpreter import interpreter_in
 from libaudit.packages.environment import Environment
@@ -19,11 +20,26 @@ from libaudit.platforms import Assumptions
 from libaudit.results import Gap, GapKind
 from libaudit.targets.base import Other, Subject, Wanted
 from libaudit.targets.bundles import marks
+from libaudit.wording import listed
 
 _OF_A_PROJECT = frozenset({"pyvenv.cfg", "pyproject.toml", "setup.py", "__init__.py"})
 
 
 def open_place(files: FileSystem, path: str, variables: Mapping[str, str], wanted: Wanted) -> Subject:
+    prefix = programs.conda_prefix_of(files, path) if wanted.activates_conda else None
+    stated = activation_of(files, prefix, variables) if prefix else {}
+    activated = {name: value for name, value in stated.items() if name not in wanted.overrides}
+    damaged = dict(files.unreadable)
+    subject = _open(files, path, {**variables, **activated}, wanted)
+    subject.environment.files.unreadable |= damaged  # its files may be a fork
+    if activated:
+        subject.environment.limits.append(
+            f"audited as after conda activate, which sets {listed(activated, 8)}"
+        )
+    return replace(subject, activated=activated)
+
+
+def _open(files: FileSystem, path: str, variables: Mapping[str, str], wanted: Wanted) -> Subject:
     if program := program_at(files, path) or _bootloader_beside(files, path):
         if marks.is_frozen(program):
             return bundle_subject(_open_frozen(files, program, wanted), variables)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from libaudit.results import Evidence, Finding, Remedy, Severity, fingerprint
 from libaudit.rules.registry import catalogue
-from libaudit.triage.libraries import file_name, library_at, runtime_at
+from libaudit.runtimes.by_name import runtime_at
+from libaudit.triage.libraries import file_name, library_at
 from libaudit.triage.reading import Quote
 from libaudit.wording import library_stem
 

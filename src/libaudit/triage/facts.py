@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import IO
 
-from libaudit.triage.libraries import STEMS, Runtime, Sighting, sightings
+from libaudit.runtimes.by_name import STEMS, Runtime
+from libaudit.triage.libraries import Sighting, sightings
 from libaudit.triage.reading import Block, Quote, blocks
 from libaudit.triage.signs import signs
 

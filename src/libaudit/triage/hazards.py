@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from libaudit.runtimes.by_name import Runtime
 from libaudit.runtimes.mpi import Implementation, Mpi
 from libaudit.triage.clues import Clue
 from libaudit.triage.facts import Facts
-from libaudit.triage.libraries import Runtime, Sighting, copies
+from libaudit.triage.libraries import Sighting, copies
 from libaudit.triage.signs import signs
 from libaudit.wording import listed
 

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Literal
 
 from libaudit.audit.merge import merge
 from libaudit.results import Evidence, Finding, Report, Severity, Target
+from libaudit.runtimes.by_name import Runtime
 from libaudit.triage.clues import Clue
 from libaudit.triage.facts import Facts
 from libaudit.triage.hazards import TROUBLE, hazard_clues, is_explained, resolved_mpi, weak_clues
-from libaudit.triage.libraries import Runtime
 from libaudit.triage.messages import stated_clues
 from libaudit.triage.reading import Quote
 from libaudit.triage.signs import signs

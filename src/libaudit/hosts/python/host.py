@@ -10,6 +10,7 @@ from libaudit.hosts.python.importer import ImportSystem
 from libaudit.hosts.python.known import find_module
 from libaudit.hosts.python.modules import extension_at
 from libaudit.hosts.python.program import CPython
+from libaudit.hosts.python.public_names import public_request
 from libaudit.hosts.python.requests import request_named, top_level_modules
 from libaudit.hosts.python.scenarios import Scenarios
 from libaudit.hosts.python.scripts.settings import statements_before
@@ -37,6 +38,7 @@ class PythonHost(Host):
         super().__init__(environment, CPython(environment.platform.system), variables, assumptions)
         if environment.interpreter.is_embedded:
             self.name = os.path.basename(environment.interpreter.executable or "")
+        self._usual: dict[Request, Request] = {}
         # A survey loads every extension anyway, so it need not guess which of them import each other.
         self.importer = ImportSystem(environment, guess_native_imports=one_process)
 
@@ -47,6 +49,11 @@ class PythonHost(Host):
 
     def own_requests(self) -> list[Request] | None:
         return requests_of_bundle(self.environment) if self.environment.bundle else super().own_requests()
+
+    def usual_request(self, request: Request) -> Request:
+        if request not in self._usual:
+            self._usual[request] = public_request(self, request)
+        return self._usual[request]
 
     def perform(self, run: Run, request: Request) -> bool:
         return self.importer.perform(run, request)

@@ -196,6 +196,7 @@ LOAD_HOOKS: dict[str, LoadHook] = {
     "blas-call": _blas_call,
     "cudnn": plug_ins.cudnn,
     "gdal": plug_ins.gdal,
+    "tensorflow": plug_ins.tensorflow,
     "qt-platform": plug_ins.qt_platform,
     "opengl": plug_ins.opengl,
     "opengl-by-name": plug_ins.opengl_by_name,

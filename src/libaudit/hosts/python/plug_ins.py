@@ -11,7 +11,8 @@ from libaudit.binaries.records import Binary
 from libaudit.hosts.python.loading import Context
 from libaudit.loader.records import Fault, LoadedObject, Mode, Outcome
 from libaudit.memo import remembered
-from libaudit.process.run import Run
+from libaudit.packages.layout import library_names
+from libaudit.process.run import Attempt, Run
 from libaudit.wording import dotted, numbers_in
 
 _CUDNN_PARTS = re.compile(r"(lib)?cudnn_(graph|ops|cnn|adv|heuristic|engines)")
@@ -90,6 +91,24 @@ def gdal(context: Context, library: LoadedObject | None) -> None:
         for name in sorted(files.entries(folder)):
             if re.fullmatch(r"(gdal|ogr)_.+\.(so|dylib|dll)", name):
                 replace(context, sure=False).load(os.path.join(folder, name), Mode.LAZY, library)
+
+
+def tensorflow(context: Context, _: LoadedObject | None) -> Attempt | None:
+    """Its import opens every library in each site folder's tensorflow-plugins, and fails with the first."""
+    run = context.run
+    files, import_path = run.environment.files, run.environment.import_path
+    sites = (
+        folder for folder in import_path.folders if folder in import_path.sites or "site-packages" in folder
+    )
+    places = [os.path.join(site, "tensorflow-plugins") for site in sites]
+    if named := run.variables.get("TF_PLUGGABLE_DEVICE_LIBRARY_PATH"):
+        places.append(files.locate(named))
+    for place in places:
+        inside = (os.path.join(place, name) for name in library_names(files.entries(place)))
+        for path in [place] if files.is_file(place) else inside:
+            if (attempt := context.load(path)).outcome.problems:
+                return attempt
+    return None
 
 
 def qt_platform(context: Context, gui: LoadedObject | None) -> None:
