@@ -4,9 +4,9 @@ import os
 from collections.abc import Mapping
 
 from libaudit.hosts.program.recorded import Opening, RecordedHost
-from libaudit.loader.records import Fault, LoadedObject, Mode, Outcome, Program
+from libaudit.loader.records import LoadedObject, Mode, Outcome, Program
 from libaudit.observe.records import Load, Recording, Trace
-from libaudit.observe.replay import Replay
+from libaudit.observe.replay import Replay, words_of
 from libaudit.packages.environment import Environment
 from libaudit.platforms import Assumptions
 from libaudit.process.run import Attempt, Certainty, Request
@@ -30,7 +30,6 @@ class ProgramReplay(Replay):
         ]
         self._host = RecordedHost(environment, variables, Assumptions(), executable, program, seen)
         self._host.name = os.path.basename(trace.start.name)
-        self._error_output = recording.error_output
         super().__init__(self._host, trace, recording, executable)
 
     def _open(self, load: Load, name: str, mode: Mode, caller: LoadedObject | None) -> Outcome:
@@ -62,7 +61,7 @@ class ProgramReplay(Replay):
         failed = [attempt for attempt in self.run.attempts[1:] if attempt.outcome.problems]
         refused = [attempt for attempt in failed if attempt.outcome.root]
         if self._error_output:
-            named = [a for a in (*failed, *refused) if _words_of(a) in self._error_output]
+            named = [a for a in (*failed, *refused) if words_of(a) in self._error_output]
         else:  # a terminal cannot be read back
             named = [attempt for attempt in refused[-1:] if self._is_last(attempt)]
         for attempt in named[-1:]:
@@ -72,11 +71,3 @@ class ProgramReplay(Replay):
         """Printing an error can load more of the program's own parts."""
         later = self.run.attempts[self.run.attempts.index(attempt) + 1 :]
         return all(other.outcome.problems or self._host.is_own(other.request) for other in later)
-
-
-def _words_of(attempt: Attempt) -> str:
-    """The part of the loader's message that holds no folder."""
-    problem = attempt.outcome.problems[0]
-    if problem.fault in (Fault.MISSING_SYMBOL, Fault.MISSING_VERSION):
-        return problem.lacking[0]
-    return problem.message.rpartition("/")[2]

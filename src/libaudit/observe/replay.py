@@ -52,6 +52,7 @@ class Replay:
     def __init__(self, host: Host, trace: Trace, recording: Recording, executable: str | None):
         self._trace = trace
         self._status = recording.status
+        self._error_output = recording.error_output
         self._from_glibc = recording.from_glibc
         self._environment = host.environment
         self.prediction = Prediction(host)
@@ -179,6 +180,19 @@ class Replay:
                 else:
                     attempt.fatal = ending and self._status > 0 and not (predicted and predicted.guarded)
                 ending = False
+        # Where the program's last words name some failures, it has survived the others.
+        fatal = [attempt for attempt in self.run.attempts[1:] if attempt.fatal]
+        if named := [attempt for attempt in fatal if words_of(attempt) in self._error_output]:
+            for attempt in fatal:
+                attempt.fatal = attempt in named
+
+
+def words_of(attempt: Attempt) -> str:
+    """The part of the loader's message that holds no folder."""
+    problem = attempt.outcome.problems[0]
+    if problem.fault in (Fault.MISSING_SYMBOL, Fault.MISSING_VERSION):
+        return problem.lacking[0]
+    return problem.message.rpartition("/")[2]
 
 
 def _path_of(attempt: Attempt) -> str:
