@@ -16,27 +16,30 @@ __all__ = [
     "GapKind",
     "LibauditError",
     "Library",
+    "Plan",
     "Remedy",
     "Report",
     "Severity",
+    "Step",
     "TargetError",
     "UsageError",
     "__version__",
     "explain",
+    "plan",
     "scan",
 ]
 
 if TYPE_CHECKING:
-    from libaudit.api import explain, scan
+    from libaudit.api import explain, plan, scan
+    from libaudit.plans import Plan, Step
     from libaudit.results import Explanation, Finding, Gap, GapKind, Library, Remedy, Report, Severity
 else:
     # Imported on first use, since `libaudit --help` comes through here too.
     def __getattr__(name):
         if name not in __all__:
             raise AttributeError(f"module 'libaudit' has no attribute {name!r}")
-        return getattr(
-            importlib.import_module("libaudit.api" if name.islower() else "libaudit.results"), name
-        )
+        module = "api" if name.islower() else "plans" if name in ("Plan", "Step") else "results"
+        return getattr(importlib.import_module(f"libaudit.{module}"), name)
 
     def __dir__():
         return sorted({*globals(), *__all__})

@@ -8,6 +8,7 @@ from typing import Any
 from libaudit.audit.options import Options, parse_assumptions
 from libaudit.cache.recall import recalled
 from libaudit.errors import UsageError
+from libaudit.plans import Applied, Plan
 from libaudit.policy.config import split_names
 from libaudit.policy.policy import Policy, load_policy
 from libaudit.process.entry import Entry
@@ -109,6 +110,73 @@ def scan_with(
         return scanned(judged, seconds, execute)
     listed = listing and (listing.imports, listing.entry_points)
     return judged(recalled(Report, listed, paths, options, scanned))
+
+
+def plan(
+    target: StrPath | None = None,
+    *,
+    imports: Sequence[str] = (),
+    env: Mapping[str, str | None] | None = None,
+    root: StrPath | None = None,
+    system: str | None = None,
+    glibc: str | None = None,
+    cuda_driver: str | None = None,
+    cuda_arch: str | None = None,
+    config: StrPath | None = None,
+    baseline: StrPath | None = None,
+    ignore: Sequence[str] = (),
+    platforms: Sequence[str] = (),
+    python: str | None = None,
+    extras: Sequence[str] = (),
+    groups: Sequence[str] = (),
+    default_groups: bool = True,
+    offline: bool = False,
+    no_cache: bool = False,
+    budget: int = 60,
+    project: StrPath | None = None,
+    progress: Progress | None = None,
+) -> Plan:
+    """What `libaudit fix` would change. It fetches candidate releases, and changes and runs nothing.
+
+    `budget` is the most candidates to simulate. Otherwise like `scan`.
+    """
+    policy = load_policy(config, baseline, ignore)
+    options = options_for(policy, imports, env, root, glibc, cuda_driver, cuda_arch, progress, system)
+    selection = parse_selection(platforms, python, extras, groups, default_groups, (), offline, no_cache)
+    return fix_with(target, replace(options, selection=selection), policy, budget, project)[0]
+
+
+def fix_with(
+    target: StrPath | None,
+    options: Options,
+    policy: Policy,
+    budget: int,
+    project: StrPath | None = None,
+    uses_project: bool = True,
+    applies: bool = False,
+) -> tuple[Plan, Applied | None]:
+    """With `applies` this changes the target and executes its code."""
+    from libaudit.fixing import applying, planning
+    from libaudit.scanning import listed_audits
+
+    paths, options = _resolved(target, options)
+    config = policy.config
+    is_listed = bool(config.imports or config.entry_points) and not options.imports and not options.entries
+    task = planning.Task(
+        paths=paths,
+        named=None if target is None else os.fspath(target),
+        options=replace(options, with_inventory=False),
+        audits_of=lambda s: listed_audits(s, config) if is_listed else [s.asked_for()],
+        judged=lambda report: policy.apply(report, is_whole=False),
+        one_process=is_listed,
+        budget=budget,
+        project=None if project is None else os.fspath(project),
+        uses_project=uses_project,
+    )
+    if applies:
+        return applying.apply(task)
+    with planning.open_for_fixing(task) as opened, planning.planned(task, opened) as work:
+        return work.plan, None
 
 
 def explain_with(what: str, target: Targets, options: Options, policy: Policy) -> Explanation:

@@ -127,6 +127,8 @@ class Finding:
     """For missing libraries: all that its imports lack, with what only shows once the first is there."""
     platforms: tuple[str, ...] = ()
     """For a lock or requirements file: those on which it occurs."""
+    may_be_fixed: bool = field(default=False, repr=False)
+    """A change of packages, or a lasting preload, may remove it."""
 
     @property
     def libraries(self) -> tuple[Library, ...]:

@@ -28,7 +28,7 @@ def scan_paths(
 
     def scanned(options: Options, judged: Judge) -> Report:
         with open_session(paths, options, one_process=listing is not None) as session:
-            audits = _listed_audits(session, listing) if listing else None
+            audits = listed_audits(session, listing) if listing else None
             if seconds is None:
                 return judged(session.report(audits) if audits else session.scan())
             from libaudit.observe.real_scan import scan_for_real
@@ -46,7 +46,7 @@ def scan_paths(
     return judged(of_all_platforms(reports))
 
 
-def _listed_audits(session: Session, config: Config) -> list[Audit]:
+def listed_audits(session: Session, config: Config) -> list[Audit]:
     """One process for each import order and entry point that the configuration lists."""
     try:
         orders = [list(map(session.host.request_named, order)) for order in config.imports]

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.fixing.shelf import Builds, Shelf
+from tests.support.building import Venv
 
 
 @pytest.fixture(scope="session")
@@ -25,6 +26,16 @@ def shelf(tmp_path, monkeypatch, builds):
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
     monkeypatch.chdir(tmp_path)
     return shelf
+
+
+@pytest.fixture
+def outdated(shelf, tmp_path):
+    """`import app` fails, since the library in base 1.0 lacks a function. It lies in a project's folder."""
+    venv = Venv(tmp_path / "project/.venv")
+    shelf.add("app", "1.0", needs="new", requires=["base"])
+    shelf.add("base", "1.0", ships="old")
+    shelf.install(venv, "app base")
+    return venv
 
 
 @pytest.fixture

@@ -4,6 +4,8 @@ import hashlib
 import os
 import subprocess
 
+from libaudit import api
+from libaudit.policy.policy import load_policy
 from tests.support.building import compile_library
 from tests.support.packing import LINUX_TAG, pack_wheel
 from tests.support.tools import tool
@@ -35,13 +37,25 @@ class Shelf:
         self.folder, self.builds = folder, builds
         folder.mkdir()
 
-    def add(self, name, version, needs=None, ships=None, requires=(), source=None, tag=LINUX_TAG, files=()):
+    def add(
+        self,
+        name,
+        version,
+        needs=None,
+        ships=None,
+        requires=(),
+        source=None,
+        tag=LINUX_TAG,
+        files=(),
+        module=None,
+    ):
         """`needs` and `ships` are "old" or "new". A module finds the library beside it, or else in base."""
-        contents = {f"{name}/__init__.py": (CORE if needs else "") if source is None else source}
+        module = module or name
+        contents = {f"{module}/__init__.py": (CORE if needs else "") if source is None else source}
         if needs:
-            contents[f"{name}/_core.abi3.so"] = self.builds.module[needs]
+            contents[f"{module}/_core.abi3.so"] = self.builds.module[needs]
         if ships:
-            contents[f"{name}/libshared.so.1"] = self.builds.library[ships]
+            contents[f"{module}/libshared.so.1"] = self.builds.library[ships]
         folder = self.folder / name.replace("_", "-")
         folder.mkdir(exist_ok=True)
         wheel = pack_wheel(folder, name, contents | dict(files), version, tag, requires)
@@ -56,6 +70,21 @@ class Shelf:
         for pin in pins:
             command = [tool("uv"), "pip", "install", "-q", "--no-deps", "--link-mode=copy", *pin.split()]
             subprocess.run([*command, "--python", venv.python], check=True)
+
+
+def apply(target, progress=None):
+    policy = load_policy()
+    return api.fix_with(target, api.options_for(policy, progress=progress), policy, 60, applies=True)
+
+
+def applied(target):
+    plan, outcome = apply(target)
+    assert plan.steps and not plan.unfixed and not outcome.rolled_back and not outcome.still_failing
+    return plan
+
+
+def moves(plan):
+    return [(p.name, p.before, p.after) for step in plan.steps for p in step.packages]
 
 
 def installed(site):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from libaudit.audit.merge import Case
-from libaudit.audit.remedies import experiment_for, remedies_for
+from libaudit.audit.remedies import experiment_for, may_be_fixed, remedies_for
 from libaudit.audit.verify import Scenario, Verifier
 from libaudit.binaries.records import Binary
 from libaudit.files.system import is_within
@@ -57,6 +57,7 @@ def finding_of(cases: Sequence[Case], verifier: Verifier, overrides: Variables) 
         terms=(*draft.terms, *(file.soname for file in files if isinstance(file, Binary) and file.soname)),
         claim=draft.claim,
         places=places,
+        may_be_fixed=may_be_fixed(Case(draft, run)),
     )
 
 

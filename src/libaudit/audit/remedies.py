@@ -6,11 +6,13 @@ from dataclasses import replace
 from libaudit.audit.commands import command_for, obstacle_to
 from libaudit.audit.merge import Case
 from libaudit.audit.verify import Scenario, Verifier, scenario_after
-from libaudit.changes import Reorder
+from libaudit.changes import Install, PackageChange, Preload, Reorder
+from libaudit.packages.demands import demands_of
+from libaudit.packages.distributions import SYSTEM
 from libaudit.process.run import Request
 from libaudit.results import Experiment, Remedy, Severity
 from libaudit.rules.drafts import Draft, Proposal, describe_imports, request_name
-from libaudit.wording import listed
+from libaudit.wording import canonical_name, listed
 
 _MOST_NAMES = 8
 
@@ -33,6 +35,24 @@ def remedies_for(case: Case, further: Sequence[Case], verifier: Verifier) -> Ite
         else:
             yield _change_for_all(proposal, scenario, [case, *further], verifier)
         offered.add(proposal.summary)
+
+
+def may_be_fixed(case: Case) -> bool:
+    """A guess, which costs no download, at whether `fix` has something to try."""
+    draft, run = case
+    environment = run.environment
+    if draft.severity is Severity.NOTE or environment.kind not in ("venv", "conda") or environment.files.root:
+        return False
+    changes = (change for proposal in draft.proposals for change in proposal.changes)
+    if any(isinstance(change, Install | PackageChange | Preload) for change in changes):
+        return True
+    owners = {item.library.distribution for item in draft.evidence} - {SYSTEM.name}
+    lacks_requirement = any(
+        environment.distribution(demand.key) is None
+        for owner in filter(None, map(environment.distribution, map(canonical_name, owners)))
+        for demand in demands_of(environment, owner)
+    )
+    return len(owners) > 1 or lacks_requirement
 
 
 def experiment_for(draft: Draft, scenario: Scenario) -> Experiment:

@@ -72,6 +72,10 @@ class Session:
         self.host = self._host_for(subject.environment)
         self._verifiers: dict[Host, Verifier] = {}
 
+    def of(self, environment: Environment) -> "Session":
+        """The same audit, of the target as some changes would leave it."""
+        return Session(replace(self.subject, environment=environment), self.options, self._one_process)
+
     def scan(self) -> Report:
         """All that the options ask for."""
         audits, limits, gaps = [self.asked_for()], [], []

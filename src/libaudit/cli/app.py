@@ -7,6 +7,7 @@ import typer
 from libaudit.cli.clear_cache import clear_cache
 from libaudit.cli.diff import diff
 from libaudit.cli.explain import explain
+from libaudit.cli.fix import fix
 from libaudit.cli.graph import graph
 from libaudit.cli.rules import rules
 from libaudit.cli.run import run
@@ -21,7 +22,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (scan, explain, rules, graph, diff, triage):
+for command in (scan, fix, explain, rules, graph, diff, triage):
     app.command()(command)
 # Whatever follows the program's name is the program's.
 app.command(context_settings={"allow_interspersed_args": False})(run)

@@ -4,8 +4,8 @@ import os
 import re
 import tempfile
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 from libaudit.errors import TargetError
 from libaudit.platforms import Platform
@@ -60,6 +60,10 @@ class Fetcher:
     no_cache: bool = False
     project: str | None = None
     """Where the project's settings for uv are looked for, if not in the working folder."""
+    indexes: tuple[str, ...] = ()
+    """Options for uv that name further places to look in."""
+    engines: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    """What an engine keeps between calls."""
 
     def new_folder(self) -> str:
         return tempfile.mkdtemp(dir=self.scratch.folder)

@@ -196,6 +196,13 @@ def _cache(fetcher: Fetcher) -> Path:
 
 
 def _gateway(fetcher: Fetcher) -> rattler.Gateway:
+    """One for all calls, since it takes a second to open a channel's index."""
+    if "gateway" not in fetcher.engines:
+        fetcher.engines["gateway"] = _new_gateway(fetcher)
+    return fetcher.engines["gateway"]
+
+
+def _new_gateway(fetcher: Fetcher) -> rattler.Gateway:
     source = rattler.SourceConfig(cache_action="force-cache-only" if fetcher.offline else "cache-or-fetch")
     client = rattler.Client.from_config(_settings())
     return rattler.Gateway(_cache(fetcher) / "repodata", source, client=client)

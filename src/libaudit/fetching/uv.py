@@ -42,7 +42,7 @@ def run_uv(command: str, arguments: Sequence[str], fetcher: Fetcher) -> str:
     # uv runs the interpreter that it finds, which must not be the project's.
     options = ["--python", sys.executable, "--no-python-downloads", "--color", "never"]
     options += ["--config-file", fetcher.saved("uv.toml", toml_lines(uv_settings(fetcher.project or ".")))]
-    options += ["--offline"] if fetcher.offline else []
+    options += [*fetcher.indexes, *["--offline"] * fetcher.offline]
     said = []
     try:
         with (

@@ -4,3 +4,8 @@ HEADLESS_BUILDS = {
     "opencv-python": "opencv-python-headless",
     "opencv-contrib-python": "opencv-contrib-python-headless",
 }
+CPU_BUILDS = {
+    "onnxruntime-gpu": "onnxruntime",
+    "tensorflow": "tensorflow-cpu",
+    "xgboost": "xgboost-cpu",
+}

@@ -56,6 +56,8 @@ class Bundle:
 
 EXTENSION_NAME = re.compile(r"\.(pyd|(abi3t?(-[\w-]+)?|cpython-[\w-]+)\.so)$", re.IGNORECASE)
 """The end of a name that only an extension module has."""
+START_UP_MODULE = "_libaudit_"
+"""How the name begins of a module that `fix` has Python import at its start."""
 _LIBRARY_NAME = re.compile(r".\.(so(\.\d[\w.-]*)?|pyd|dll|dylib)$", re.IGNORECASE)
 
 

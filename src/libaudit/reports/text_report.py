@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sized
 
+from libaudit import shell
 from libaudit.reports import phrases
 from libaudit.reports.terminal import Page, Screen, Span
 from libaudit.results import Finding, Report, Severity, Target
@@ -24,6 +25,9 @@ def render_report(report: Report, screen: Screen, notes: bool = False) -> str:
     if notes:
         add_accepted(page, report)
     add_gaps(page, report)
+    if any(finding.may_be_fixed for finding in report.findings) and report.target.kind != "wheel":
+        command = shell.join("libaudit", "fix", report.target.path)
+        page.line(("to search for a change that works: ", "dim"), (command, "cyan"))
     add_counts(page, report, notes)
     for lead, command in phrases.system_commands(report):
         page.line()

@@ -10,6 +10,7 @@ from libaudit.errors import UsageError
 from libaudit.fetching import wheels as engine
 from libaudit.fetching.base import Destination, Fetcher, Unresolvable, without_credentials
 from libaudit.loader.system import glibc_release
+from libaudit.memo import remembered
 from libaudit.packages.distributions import Distribution, wheel_distributions
 from libaudit.packages.environment import Environment
 from libaudit.results import Gap, GapKind
@@ -109,6 +110,11 @@ def available_releases(
     records = conda.releases(f"{name} {specifier}".strip(), channels, destination, fetcher)
     versions = list(dict.fromkeys(str(record.version) for record in records))
     return reversed(versions) if oldest_first else iter(versions)
+
+
+@remembered
+def conda_channels(environment: Environment) -> list[str]:
+    return _channels(_conda_records(environment))
 
 
 def python_distributions(environment: Environment) -> list[Distribution]:

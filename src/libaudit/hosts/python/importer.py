@@ -17,6 +17,7 @@ from libaudit.hosts.python.loading import Context, modules_in
 from libaudit.hosts.python.memory import PythonState, World, state_of
 from libaudit.hosts.python.modules import Module
 from libaudit.packages.environment import Environment
+from libaudit.packages.layout import START_UP_MODULE
 from libaudit.process.run import START_UP, Request, Run
 from libaudit.results import Gap, GapKind
 
@@ -41,7 +42,7 @@ class ImportSystem:
 
     def start(self, run: Run) -> None:
         run.host_state = PythonState(self._shared, run.fork(), tuple(self._environment.import_path.folders))
-        if self._environment.platform.system == "windows":  # pywin32 adds its DLL folder from a .pth file
+        if self._imported_at_start():
             self._do(run, self._import_at_start)
 
     def perform(self, run: Run, request: Request) -> bool:
@@ -109,10 +110,15 @@ class ImportSystem:
     def _importing(self, run: Run, request: Request) -> Importing:
         return Importing(run, request, self._guesses)
 
+    def _imported_at_start(self) -> list[str]:
+        """pywin32 adds its DLL folder from a .pth file, and `fix` preloads from one."""
+        names, system = self._environment.import_path.imported_at_start, self._environment.platform.system
+        return [name for name in names if system == "windows" or name.startswith(START_UP_MODULE)]
+
     def _import_at_start(self, run: Run) -> bool:
-        for name in self._environment.import_path.imported_at_start:
+        for name in self._imported_at_start():
             with suppress(Raised):
-                self._importing(run, START_UP).import_name(name, sure=False)
+                self._importing(run, START_UP).import_name(name, sure=name.startswith(START_UP_MODULE))
         return True
 
     def _perform(self, request: Request, run: Run) -> bool:

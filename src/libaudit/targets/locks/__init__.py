@@ -25,13 +25,13 @@ def file_of_project(folder: str) -> str | None:
 
 
 def accepts(wanted: Wanted) -> bool:
-    return _file_of(wanted.paths, wanted.selection) is not None
+    return lock_file_of(wanted.paths, wanted.selection) is not None
 
 
 def open_target(wanted: Wanted) -> Subject:
     from libaudit.targets.locks.staging import open_lock
 
-    path = _file_of(wanted.paths, wanted.selection)
+    path = lock_file_of(wanted.paths, wanted.selection)
     assert path is not None
     wanted.progress(f"reading {os.path.basename(path)}")
     return open_lock(os.path.abspath(path), wanted)
@@ -39,7 +39,7 @@ def open_target(wanted: Wanted) -> Subject:
 
 def platforms_of(paths: Sequence[str], selection: Selection, is_rooted: bool) -> list[Platform]:
     """Those to audit one after the other. Empty where the target has one of its own."""
-    if selection.platforms or is_rooted or (path := _file_of(paths, selection)) is None:
+    if selection.platforms or is_rooted or (path := lock_file_of(paths, selection)) is None:
         return list(selection.platforms)
     if not path.lower().endswith((".yml", ".yaml", "pixi.lock")):  # only conda's locks name any
         return []
@@ -48,7 +48,7 @@ def platforms_of(paths: Sequence[str], selection: Selection, is_rooted: bool) ->
     return default_platforms(os.path.abspath(path), selection)
 
 
-def _file_of(paths: Sequence[str], selection: Selection) -> str | None:
+def lock_file_of(paths: Sequence[str], selection: Selection) -> str | None:
     if files := list(filter(is_lock_name, paths)):
         if len(paths) > 1:
             raise UsageError(f"give {files[0]} alone; --with adds a package or a wheel to it")

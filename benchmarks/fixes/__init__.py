@@ -1,0 +1,1 @@
+"""Holds `libaudit fix`, and every printed remedy, against real environments that fail."""

@@ -1,0 +1,1 @@
+"""`libaudit fix`: searches for the changes that remove findings, makes them, and takes them back."""

@@ -1,0 +1,157 @@
+"""Searches for the smallest set of edits that removes the findings and adds none."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from libaudit.errors import UsageError
+from libaudit.fetching.base import FetchError
+from libaudit.fixing import releases
+from libaudit.fixing.candidates import Leads
+from libaudit.fixing.completion import Completion
+from libaudit.fixing.edits import Edit, Move
+from libaudit.fixing.needs import newly_unmet
+from libaudit.fixing.states import Alarm, Key, State, worse_than
+from libaudit.fixing.trials import Bench, Budget, Spent, Trial
+from libaudit.results import Severity
+from libaudit.wording import listed
+
+
+@dataclass(frozen=True)
+class Cure:
+    edits: tuple[Edit, ...]
+    resolves: frozenset[Key]
+
+
+@dataclass(eq=False)
+class Search:
+    base: State
+    completion: Completion
+    budget: Budget
+    is_installed: bool
+    """A lock file has no place for a lasting preload."""
+    cures: list[Cure] = field(default_factory=list)
+    tried: dict[Key, list[str]] = field(default_factory=dict)
+    failure: str | None = None
+    """Why some packages could not be fetched."""
+
+    def run(self, goals: Collection[Key]) -> State:
+        """The state that the cures lead to."""
+        state, waiting = self.base, sorted(goals, key=lambda key: -self.base.alarms[key].severity.rank)
+        while waiting := [key for key in waiting if key in state.alarms]:
+            goal, left = state.alarms[waiting.pop(0)], self.budget.simulations - self.budget.used
+            # One stubborn finding must not starve the others of its severity.
+            has_peers = any(state.alarms[key].severity is goal.severity for key in waiting)
+            bench = Bench(state, goal, self.budget, self.budget.used + (left // 2 + 1 if has_peers else left))
+            if trial := self._cure(bench, may_go_on=True):
+                self.cures.append(
+                    Cure(trial.edits, frozenset(state.alarms.keys() - trial.state.alarms.keys()))
+                )
+                state = trial.state
+        return self._without_idle_edits(state)
+
+    def _cure(self, bench: Bench, may_go_on: bool) -> Trial | None:
+        leads, kept, remarks = Leads(bench.goal), self.completion, list[str]()
+        if self.is_installed and next(leads.start_ups(), None):
+            kept = replace(kept, most_companions=0)  # nothing larger than one change can win
+
+        def first(candidates: Iterable[Sequence[Edit]], completion: Completion = kept) -> Trial | None:
+            return next(filter(None, (bench.cure(edits, completion) for edits in candidates)), None)
+
+        def released(completion: Completion) -> Trial | None:
+            return first(leads.wished_releases(completion), completion) or releases.nearest_cure(
+                bench, () if leads.is_sought_by_source else leads.suspects, _strides(leads), completion
+            )
+
+        def attempt(way: Callable[[], Trial | None], reserve: int = 0) -> Trial | None:
+            """`reserve` is kept for the cheaper ways that come later."""
+            bench.share -= reserve
+            try:
+                return way()
+            except Spent:
+                remarks.append(
+                    f"the search was cut short by its budget of {self.budget.simulations} simulations"
+                )
+            except (FetchError, UsageError) as error:
+                self.failure = self.failure or str(error)
+                remarks.append(f"other packages could not be tried: {error}")
+            finally:
+                bench.share += reserve
+            return None
+
+        def ways() -> Iterator[Trial | None]:
+            if not leads.comes_from_the_shell:
+                yield attempt(lambda: released(kept), reserve=(bench.share - self.budget.used) // 4)
+                yield attempt(lambda: first(leads.other_builds(kept)))
+            if self.is_installed:
+                yield attempt(lambda: first(leads.start_ups()))
+
+        best = attempt(lambda: first(leads.restorations(kept), self.completion))
+        for trial in () if best else filter(None, ways()):
+            best = trial if best is None or trial.size < best.size else best
+            if best.size == 1:
+                break
+        if best is None and not leads.comes_from_the_shell:
+            free = replace(self.completion, pins={})
+            if kept.pins:
+                best = attempt(lambda: first(leads.restorations(free), free) or released(free), reserve=2)
+            best = best or (attempt(lambda: self._after_near_misses(bench), reserve=2) if may_go_on else None)
+            best = best or attempt(lambda: first(leads.removals(), free))
+        self.tried[bench.goal.key] = [*_grouped(bench.tried), *dict.fromkeys(remarks)]
+        return best
+
+    def _after_near_misses(self, bench: Bench) -> Trial | None:
+        """A failed import hides whatever would fail after it, so a cure can seem to bring a new finding."""
+        for miss in bench.near_misses[:2]:
+            state: State | None = miss.state
+            for key in (alarm.key for alarm in miss.added):
+                if state and key in state.alarms:
+                    further = self._cure(Bench(state, state.alarms[key], self.budget, bench.share), False)
+                    state = further.state if further else None
+            if (
+                state
+                and bench.goal.key not in state.alarms
+                and not worse_than(bench.state.alarms, state.alarms)
+            ):
+                return Trial(miss.label, bench.state, state)
+        return None
+
+    def _without_idle_edits(self, state: State) -> State:
+        """A later cure may remove an earlier one's findings too, or move the same package on."""
+        for number in reversed(range(len(self.cures) - 1)):
+            idle, rest = self.cures[number], [*self.cures[:number], *self.cures[number + 1 :]]
+            later = self.cures[number + 1 :]
+            places = {edit.place for cure in later for edit in cure.edits if isinstance(edit, Move)}
+            if not any(isinstance(e, Move) and e.place in places for e in idle.edits) and not any(
+                _involved(self.base.alarms[key]) & {key for key, _ in places}
+                for key in idle.resolves & self.base.alarms.keys()
+            ):
+                continue
+            self.budget.progress("looking for changes that are not needed")
+            with suppress(FetchError, UsageError):
+                shorter = self.base
+                for edit in (edit for cure in rest for edit in cure.edits):
+                    shorter = shorter.after(edit, self.completion.indexes)
+                platforms = range(len(state.sessions))
+                is_met = not any(
+                    newly_unmet(self.base.environment(p), shorter.environment(p)) for p in platforms
+                )
+                if is_met and not worse_than(state.alarms, shorter.alarms):
+                    rest[-1] = replace(rest[-1], resolves=rest[-1].resolves | idle.resolves)
+                    self.cures, state = rest, shorter
+        return state
+
+
+def _involved(alarm: Alarm) -> set[str]:
+    return {package.key for package in Leads(alarm).involved}
+
+
+def _strides(leads: Leads) -> Sequence[int]:
+    if leads.has_a_plain_way_out or leads.lacks_a_foreign_library:
+        return releases.QUICK
+    return releases.THOROUGH if leads.goal.severity is Severity.ERROR else releases.USUAL
+
+
+def _grouped(tried: dict[str, str]) -> Iterator[str]:
+    for outcome in dict.fromkeys(tried.values()):
+        yield f"{listed((label for label in tried if tried[label] == outcome), 12)}: {outcome}"

@@ -1,0 +1,154 @@
+"""Simulates candidates against one finding, within the budget, and keeps the record of what was tried."""
+
+import gc
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from libaudit.errors import UsageError
+from libaudit.fetching.base import Unresolvable
+from libaudit.fixing.completion import Completion, Unfit
+from libaudit.fixing.edits import Edit, Move, describe
+from libaudit.fixing.states import Alarm, State, alarms_in, worse_than
+from libaudit.hosts.python.requests import top_level_modules
+from libaudit.process.host import Progress
+from libaudit.process.run import Run
+from libaudit.results import GapKind
+from libaudit.wording import listed
+
+MOST_BYTES = 6 * 10**9
+_STAYS = "the finding stays"
+
+
+class Spent(Exception):
+    """The budget, or one finding's share of it."""
+
+
+@dataclass
+class Budget:
+    simulations: int
+    progress: Progress
+    used: int = 0
+    fetched_bytes: int = 0
+
+    @property
+    def is_spent(self) -> bool:
+        return self.used >= self.simulations or self.fetched_bytes > MOST_BYTES
+
+
+@dataclass(eq=False)
+class Trial:
+    """A candidate that removes the finding from the imports that show it."""
+
+    label: str
+    before: State
+    state: State
+
+    @property
+    def edits(self) -> tuple[Edit, ...]:
+        return self.state.edits[len(self.before.edits) :]
+
+    @property
+    def size(self) -> int:
+        """A package that takes another's place is one change."""
+        return max(1, sum(not isinstance(edit, Move) or edit.version is not None for edit in self.edits))
+
+    @cached_property
+    def added(self) -> list[Alarm]:
+        return worse_than(self.before.alarms, self.state.alarms)
+
+    @cached_property
+    def resolved(self) -> int:
+        return len(self.before.alarms.keys() - self.state.alarms.keys())
+
+
+@dataclass(eq=False)
+class Bench:
+    state: State
+    goal: Alarm
+    budget: Budget
+    share: int
+    """The value of `budget.used` at which this finding has had enough."""
+    tried: dict[str, str] = field(default_factory=dict)
+    """What came of each candidate."""
+    near_misses: list[Trial] = field(default_factory=list)
+    """They remove it, and bring or uncover a few others."""
+    _trials: dict[object, Trial | None] = field(default_factory=dict)
+
+    def cure(self, edits: Sequence[Edit], completion: Completion) -> Trial | None:
+        trial = self.screen(edits, completion)
+        return trial if trial and self.holds(trial) else None
+
+    def screen(self, edits: Sequence[Edit], completion: Completion) -> Trial | None:
+        """The quick half, which makes only the imports that show the finding. Raises Spent or FetchError."""
+        question = (tuple(edits), bool(completion.pins), completion.most_companions)
+        if question not in self._trials:
+            self._trials[question] = self._screened(edits, completion)
+        return self._trials[question]
+
+    def holds(self, trial: Trial) -> bool:
+        """The slow half, which audits everything."""
+        self.budget.progress(f"auditing all with {trial.label}")
+        try:
+            stays = self.goal.key in trial.state.alarms
+        except UsageError:
+            self.tried[trial.label] = "a module that was asked for is gone"
+            return False
+        if stays or trial.added:
+            rules = listed(alarm.cases[0].draft.rule for alarm in trial.added)
+            self.tried[trial.label] = _STAYS if stays else f"it brings {rules}"
+        if not stays and 0 < len(trial.added) <= 3 and trial not in self.near_misses:
+            self.near_misses.append(trial)
+        return not stays and not trial.added
+
+    def _screened(self, edits: Sequence[Edit], completion: Completion) -> Trial | None:
+        budget, label = self.budget, " and ".join(map(describe, edits))
+        if budget.is_spent or budget.used >= self.share:
+            raise Spent
+        budget.used += 1
+        budget.progress(f"trying {label} ({budget.used} of at most {budget.simulations})")
+        if budget.used % 8 == 0:
+            gc.collect()  # a session turns the collector off, and each candidate leaves an environment behind
+        try:
+            state = completion.after(self.state, edits)
+            budget.fetched_bytes += state.fetched_bytes - self.state.fetched_bytes
+            self._check(state)
+        except Unresolvable:
+            self.tried[label] = "no such build is offered for this target"
+        except Unfit as reason:
+            self.tried[label] = str(reason)
+        else:
+            return Trial(label, self.state, state)
+        return None
+
+    def _check(self, state: State) -> None:
+        """Importing a module that is not there loads nothing, which must not pass for a cure."""
+        platform, draft = self.goal.key.platform, self.goal.cases[0].draft
+        was, now = self.state.sessions[platform].host, state.sessions[platform].host
+        moves = [edit for edit in state.edits[len(self.state.edits) :] if isinstance(edit, Move)]
+        if any(move.version for move in moves):
+            public = [r.name for r in draft.imports if not r.is_library and "._" not in f".{r.name}"]
+            for old in filter(None, (move.replaces(was.environment) for move in moves)):
+                names = [module.name for module in top_level_modules(was.environment, old)]
+                is_kept = any(move.key == old.key and move.version for move in moves)
+                public += names[:1] if is_kept and not any(map(now.path_of, names)) else []
+            if lost := [name for name in public if was.path_of(name) and not now.path_of(name)]:
+                raise Unfit(f"it has no module {lost[0]}")
+        if self._first_run is not None:
+            run = now.run(draft.imports)
+            if self.goal.key in alarms_in([run], now.environment, platform):
+                raise Unfit(_STAYS)
+            if _doubts(run) > _doubts(self._first_run):
+                raise Unfit("it cannot be told whether the finding goes")
+
+    @cached_property
+    def _first_run(self) -> Run | None:
+        """None where it takes more than its own imports to show the finding."""
+        platform, draft = self.goal.key.platform, self.goal.cases[0].draft
+        host = self.state.sessions[platform].host
+        run = host.run(draft.imports)
+        return run if self.goal.key in alarms_in([run], host.environment, platform) else None
+
+
+def _doubts(run: Run) -> int:
+    return sum(gap.kind is GapKind.CONDITION for gap in run.gaps)

@@ -1,0 +1,177 @@
+"""What a plan holds. Each environment fails for real, and works once the plan is applied."""
+
+import json
+import shutil
+
+import pytest
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+import libaudit
+from libaudit.fixing import walks
+from libaudit.fixing.releases import THOROUGH
+from tests.fixing.shelf import applied, installed, moves, tree
+from tests.support.building import alarms, compile_library
+from tests.support.command import libaudit_command
+
+
+def test_the_nearest_release_that_works_is_found_in_few_steps(outdated, shelf):
+    for minor in range(1, 16):
+        shelf.add("base", f"1.{minor}", ships="new" if minor >= 7 else "old")
+    before = tree(outdated.path)
+    plan = libaudit.plan(outdated.path)
+    assert moves(plan) == [("base", "1.0", "1.7")] and plan.simulations < 10
+    assert plan.steps[0].resolves == (plan.findings[0].fingerprint,) and not plan.unfixed
+    assert tree(outdated.path) == before
+
+
+@pytest.mark.parametrize("upward", [True, False])
+@pytest.mark.parametrize("boundary", range(1, 24))
+def test_a_walk_finds_every_boundary(boundary, upward):
+    known = [f"{major}.{minor}.{patch}" for major in (1, 2) for minor in (0, 1, 2, 9) for patch in (0, 1, 4)]
+    known = known if upward else known[::-1]
+
+    def pick(versions, lowest):
+        return (min if lowest else max)(SpecifierSet(versions).filter(known), key=Version, default=None)
+
+    bad = known[0]
+    for version in walks.outwards(bad, upward, THOROUGH, pick):
+        if version in known[boundary:]:
+            break
+        bad = version
+    assert walks.narrowed(bad, version, upward, pick, known[boundary:].__contains__)[0] == known[boundary]
+
+
+def test_what_is_damaged_is_restored_before_another_release_is_tried(venv, shelf):
+    for version in ("1.0", "1.1"):
+        shelf.add("app", version, needs="old", ships="old")
+    shelf.install(venv, "app==1.0")
+    (venv.site / "app/libshared.so.1").unlink()
+    assert moves(applied(venv.path)) == [("app", "1.0", "1.0")]
+    assert venv.run("import app").returncode == 0
+
+
+def test_a_requirement_that_is_missing_is_installed(venv, shelf):
+    shelf.add("app", "1.0", needs="old", requires=["base<2"])
+    for version in ("1.0", "2.0"):
+        shelf.add("base", version, ships="old")
+    shelf.install(venv, "app")
+    assert moves(libaudit.plan(venv.path)) == [("base", None, "1.0")]
+
+
+def test_other_packages_requirements_stay_met(outdated, shelf):
+    shelf.add("base", "1.1", ships="new")
+    shelf.add("base", "1.2", ships="new", requires=["part>=1"])
+    shelf.add("part", "1.0")
+    shelf.add("user", "1.0", requires=["base!=1.1"])
+    shelf.install(outdated, "user")
+    assert moves(libaudit.plan(outdated.path)) == [("base", "1.0", "1.2"), ("part", None, "1.0")]
+
+
+def test_a_release_that_brings_another_fault_is_passed_over(outdated, shelf):
+    shelf.add("base", "1.1", ships="new", source="import ctypes\nctypes.CDLL('libnowhere.so.7')\n")
+    shelf.add("base", "1.2", ships="new")
+    assert moves(libaudit.plan(outdated.path)) == [("base", "1.0", "1.2")]
+
+
+def test_a_release_that_lacks_the_module_is_no_cure(outdated, shelf):
+    shelf.add("app", "0.1", module="something_else")
+    shelf.add("base", "1.1", ships="old")
+    plan = libaudit.plan(outdated.path)
+    assert not plan.steps and plan.leaves_errors
+    assert plan.unfixed[0].tried == (
+        "base 1.1, app 1.0 and base 1.0: the finding stays",
+        "app 0.1: it has no module app",
+    )
+
+
+def test_the_search_keeps_to_its_budget(outdated, shelf):
+    for minor in range(1, 9):
+        shelf.add("base", f"1.{minor}", ships="old")
+    steps = []
+    plan = libaudit.plan(outdated.path, budget=2, progress=steps.append)
+    assert plan.simulations == 2 and "cut short by its budget of 2" in plan.unfixed[0].tried[-1]
+    assert "trying base 1.1 (1 of at most 2)" in steps
+
+
+def test_a_lone_failure_is_never_silenced_by_removing_its_package(venv, shelf):
+    shelf.add("app", "1.0", source="import ctypes\nctypes.CDLL('libnowhere.so.7')\n")
+    shelf.add("app", "0.9", source="def later():\n    import ctypes\n    ctypes.CDLL('libnowhere.so.7')\n")
+    shelf.install(venv, "app==1.0")
+    done = libaudit_command("fix", venv.path, "--apply")
+    assert done.returncode == 1 and "you can  install" in done.stdout and installed(venv.site) == ["app==1.0"]
+
+
+def test_of_two_builds_that_overwrite_each_other_the_fuller_stays(venv, shelf):
+    shelf.add("full", "1.0", module="app", needs="new", ships="new", files={"app/more.py": ""})
+    shelf.add("lean", "1.0", module="app", needs="old", ships="old")
+    shelf.install(venv, "full", "lean")
+    assert moves(applied(venv.path)) == [("lean", "1.0", None), ("full", "1.0", "1.0")]
+    assert venv.run("import app.more; print(app.call())").stdout == "2\n"
+
+
+def test_a_package_from_a_file_is_not_swapped_for_an_indexs(venv, shelf):
+    shelf.add("app", "1.0", needs="new", requires=["base"])
+    shelf.install(venv, "app", str(shelf.add("base", "1.0", ships="old")))
+    shelf.add("base", "1.1", ships="new")
+    assert not libaudit.plan(venv.path).steps
+
+
+def test_pips_own_index_is_asked_where_pip_filled_the_environment(outdated, shelf, monkeypatch, tmp_path):
+    shelf.add("base", "1.1", ships="new")
+    for marker in outdated.site.glob("*.dist-info/INSTALLER"):
+        marker.write_text("pip\n")
+    (tmp_path / "empty").mkdir()
+    (tmp_path / "pip.conf").write_text(f"[global]\nindex_url = {shelf.folder.as_uri()}\n")
+    (tmp_path / "uv.toml").write_text(f'index-url = "{(tmp_path / "empty").as_uri()}"\n')
+    monkeypatch.setenv("PIP_CONFIG_FILE", str(tmp_path / "pip.conf"))
+    for name in ("PIP_INDEX_URL", "UV_DEFAULT_INDEX"):
+        monkeypatch.delenv(name)
+    assert moves(libaudit.plan(outdated.path)) == [("base", "1.0", "1.1")]
+
+
+@pytest.mark.parametrize("name", ["libshared.so.1", "libshared-0123abcd.so.1"])
+def test_a_lasting_preload_needs_no_activation_and_outlasts_an_update(venv, shelf, name):
+    def build(name):
+        library = compile_library(venv.site / "app/hidden" / name, "provider.c")
+        return app.extension("caller.c", links=[app.own(library)])
+
+    app = venv.package("app")
+    build(name)
+    assert venv.run("import app").returncode == 1
+    (step,) = applied(venv.path).steps
+    assert step.command is None and "whenever this environment's Python starts" in step.summary
+    assert venv.run("import app").returncode == 0 and alarms(venv.scan()) == []
+    shutil.rmtree(venv.site / "app/hidden")
+    assert venv.run("pass").stderr == ""
+    build(name.replace("0123abcd", "4567cdef"))
+    assert venv.run("import app").returncode == 0
+
+
+def test_a_release_comes_before_a_preload(venv, shelf):
+    shelf.add("old", "1.0", needs="old", ships="old")
+    shelf.add("new", "1.0", needs="new", ships="new")
+    shelf.install(venv, "old new")
+    assert "load new's libshared.so.1" in libaudit.plan(venv.path).steps[0].summary
+    shelf.add("old", "1.1", needs="old", ships="new")
+    assert moves(libaudit.plan(venv.path)) == [("old", "1.0", "1.1")]
+
+
+def test_a_fault_from_the_shell_is_left_to_the_user(venv, shelf, builds):
+    for version in ("1.0", "0.9"):
+        shelf.add("app", version, needs="new" if version == "1.0" else "old", ships="new")
+    shelf.install(venv, "app==1.0")
+    plan = libaudit.plan(venv.path, env={"LD_LIBRARY_PATH": str(builds.library["old"].parent)})
+    assert not moves(plan)
+
+
+def test_the_command_line(outdated, shelf):
+    shelf.add("base", "1.1", ships="new")
+    assert f"libaudit fix {outdated.path}" in libaudit_command("scan", outdated.path).stdout
+    done = libaudit_command("fix", outdated.path, "--format", "json")
+    document = json.loads(done.stdout)
+    (step,) = document["plan"]
+    assert done.returncode == 1 and step["resolves"] == [document["findings"][0]["fingerprint"]]
+    assert step["summary"] == "change base from 1.0 to 1.1" and step["command"].endswith("base==1.1")
+    ignoring = libaudit_command("fix", outdated.path, "--ignore", "load-missing-symbol")
+    assert ignoring.returncode == 0 and "nothing to fix" in ignoring.stdout
