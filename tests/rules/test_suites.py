@@ -62,3 +62,15 @@ def test_a_crowd_that_contends_for_one_name_is_one_finding(venv):
         library = package.library("libshared.so.1", defines=["NEWER"])
         package.extension("caller.c", links=[library], defines=["CALLS=newer_answer"])
     assert only(venv.scan(), "load-missing-symbol").modules == ("new1", "new2", "new3")
+
+
+@pytest.mark.parametrize(("failing", "expected"), [(1, []), (8, ["error load-missing-library"])])
+def test_a_shell_of_many_modules_is_of_use_while_most_of_them_load(venv, tmp_path, failing, expected):
+    absent, suite = compile_library(tmp_path / "libsound.so.0", "provider.c"), venv.package("suite", "")
+    sound, broken = suite.extension(name="Part00"), suite.extension(name="Part01", links=[absent])
+    for number, model in enumerate([broken] * (failing - 1) + [sound] * (13 - failing), 2):
+        suite.file(
+            f"Part{number:02}.abi3.so",
+            model.read_bytes().replace(model.name[:6].encode(), b"Part%02d" % number),
+        )
+    assert alarms(venv.scan()) == expected

@@ -116,7 +116,8 @@ def planned(task: Task, opened: Opened) -> Iterator[Planned]:
         indexes, budget = reader.indexes_of(project), Budget(task.budget, options.progress)
         completion = Completion(Catalogue(indexes, options.assumptions.glibc), indexes, project.pins())
         goals = [key for key, alarm in base.alarms.items() if alarm.reported_as in findings]
-        search = Search(base, completion, budget, is_installed=opened.lock_file is None)
+        supplied = [key for key, finding in findings.items() if (s := finding.system_install) and s.packages]
+        search = Search(base, completion, budget, opened.lock_file is None, supplied)
         final = search.run(goals)
         wishes = wishes_of(search.cures, base)
         rewrites, relocks = list(project.rewrites(wishes)), list(project.relocks(wishes))

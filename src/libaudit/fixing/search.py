@@ -30,6 +30,8 @@ class Search:
     budget: Budget
     is_installed: bool
     """A lock file has no place for a lasting preload."""
+    from_the_system: Collection[str] = ()
+    """The findings that a package of the system is known to remove, so that no release is sought for them."""
     cures: list[Cure] = field(default_factory=list)
     tried: dict[Key, list[str]] = field(default_factory=dict)
     failure: str | None = None
@@ -59,8 +61,10 @@ class Search:
             return next(filter(None, (bench.cure(edits, completion) for edits in candidates)), None)
 
         def released(completion: Completion) -> Trial | None:
+            if leads.is_sought_by_source or bench.goal.reported_as in self.from_the_system:
+                return None
             return first(leads.wished_releases(completion), completion) or releases.nearest_cure(
-                bench, () if leads.is_sought_by_source else leads.suspects, _strides(leads), completion
+                bench, leads.suspects, _strides(leads), completion
             )
 
         def attempt(way: Callable[[], Trial | None], reserve: int = 0) -> Trial | None:

@@ -39,13 +39,26 @@ class Needs:
     def certainty_of(self, extension: Module) -> Certainty:
         """For an extension that the top-level modules do not reach."""
         if extension.parent in self._hollow and _is_public(extension) and not self._has_fallback(extension):
-            return Certainty.REQUIRED  # its package is only its shell, as with `lxml.etree`
+            # Its package is only its shell, as with `lxml.etree`.
+            return Certainty.OPTIONAL if self._is_one_of_a_suite(extension) else Certainty.REQUIRED
         folder = extension.lineage[0]
         is_spare = folder.kind == "namespace" and folder not in self._roots
         is_private = any(
             part.startswith("_") or part in ("test", "tests") for part in extension.name.split(".")
         )
         return Certainty.PRIVATE if is_spare or is_private else Certainty.OPTIONAL
+
+    def _is_one_of_a_suite(self, extension: Module) -> bool:
+        """It fails among many that mostly load, as `PyQt5.QtMultimedia` does without a sound library."""
+        return len(self._suite) > _FEW_MODULES and not self._loads(extension) and self._suite_mostly_loads
+
+    @cached_property
+    def _suite(self) -> list[Module]:
+        return [module for module in self._extensions if module.parent in self._hollow and _is_public(module)]
+
+    @cached_property
+    def _suite_mostly_loads(self) -> bool:
+        return 2 * sum(map(self._loads, self._suite)) > len(self._suite)
 
     def _has_fallback(self, extension: Module) -> bool:
         name = extension.name.rpartition(".")[2]
