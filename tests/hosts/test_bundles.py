@@ -23,7 +23,7 @@ except ImportError:
     pass
 def main():
     print(solver.call())
-import solver
+import solver, wary
 if __name__ == "__main__":
     main()
 """
@@ -46,7 +46,9 @@ def project(tmp_path_factory):
     solver = venv.package("solver")
     solver.extension("caller.c", links=[solver.library("libinside.so.1", defines=["VALUE=7"]), outside])
     venv.package("spare").extension("caller.c", links=[nowhere])
-    for name in ("solver", "spare"):
+    wary = venv.package("wary", "if __name__:\n    from . import _core\n")
+    wary.extension("caller.c", links=[wary.library("libwary.so.1")])
+    for name in ("solver", "spare", "wary"):
         (venv.site / f"{name}-1.0.dist-info/WHEEL").write_text(
             "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
         )
@@ -85,6 +87,7 @@ def pex(project):
         "pex",
         "solver",
         "spare",
+        "wary",
         "--venv-repository",
         venv.path,
         "-D",
@@ -120,7 +123,8 @@ def holds_for(project, target, command, kind):
             kind,
         )
     finding = report.findings[0]
-    assert "liboutside.so.1" in finding.symptom and finding.symptom in done.stderr
+    assert finding.message == "importing solver fails: liboutside.so.1 is not found"
+    assert finding.symptom in done.stderr
     assert not any("pip" in (remedy.command or "") for remedy in finding.remedies)
 
 
@@ -154,6 +158,17 @@ def test_a_frozen_folder_that_has_lost_its_python(frozen, tmp_path):
     next(folder.glob("_internal/libpython*")).unlink()
     assert subprocess.run([folder / "app"], capture_output=True).returncode
     assert any(f.message.startswith("starting app fails") for f in libaudit.scan(folder).findings)
+
+
+def test_a_frozen_package_that_fails_under_a_condition_is_a_warning(project, frozen, tmp_path):
+    folder = shutil.copytree(frozen / "folder", tmp_path / "folder", symlinks=True)
+    for path in list(folder.rglob("libwary*")):
+        path.unlink()
+    variables = {"LD_LIBRARY_PATH": str(project[0] / "machine")}
+    report = libaudit.scan(folder, env=variables)
+    done = subprocess.run([folder / "app"], env=variables, capture_output=True, text=True)
+    assert (alarms(report), report.gaps) == (["warning load-missing-library"], ())
+    assert report.findings[0].symptom in done.stderr
 
 
 def test_a_zipapp_cannot_hold_native_code(project, tmp_path):

@@ -68,7 +68,8 @@ def test_sure_imports_are_told_from_the_rest(python):
         lines = outline(unmarshal(data[2:], version), version, "p.q", PRESENT, is_main).splitlines()
         sure = [line.split()[-1] for line in lines if line.startswith("import")]
         assert sure == ["a", "p.q.b", "p.up.c", "after", *(["main"] if is_main else [])]
-        assert {line.split()[-1] for line in lines} == PRESENT - {"never"}
+        assert {line.split()[-1] for line in lines} - {"pass"} == PRESENT - {"never"}
+        assert ("try: import guarded" in lines, "try: import perhaps" in lines) == (is_main, False)
 
 
 def test_damaged_bytecode_is_refused_or_read():

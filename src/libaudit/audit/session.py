@@ -95,11 +95,14 @@ class Session:
     def asked_for(self) -> Audit:
         if self.entries:
             return self.applications(self.entries)
+        if not self.options.imports:
+            return self._as_it_runs(self.host)
         own = self.host.own_requests()
-        requests = [*map(self.host.request_named, self.options.imports), *(own or ())]
-        return self.process(requests) if requests or own is not None else self.whole(self.host)
+        return self.process([*map(self.host.request_named, self.options.imports), *(own or ())])
 
     def _as_it_runs(self, host: Host) -> Audit:
+        if entry := host.own_entry():
+            return Audit([host.launch(entry)], is_one_process=True)
         own = host.own_requests()
         return self.whole(host) if own is None else Audit([host.run(own)], is_one_process=True)
 

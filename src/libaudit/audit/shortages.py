@@ -8,7 +8,8 @@ from libaudit.audit.merge import Case
 from libaudit.audit.suppliers import offers_for, own_offer
 from libaudit.loader.records import Fault, Via
 from libaudit.loader.system import system_file_name
-from libaudit.process.host import Entry, Host
+from libaudit.process.entry import Entry
+from libaudit.process.host import Host
 from libaudit.process.run import Attempt, Certainty, Request, Run
 from libaudit.rules import remedies
 from libaudit.rules.failures import Failure, failures_of

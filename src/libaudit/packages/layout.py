@@ -50,8 +50,8 @@ class Bundle:
     script: str | None = None
     entry_point: str | None = None
     """`module` or `module:function`."""
-    later_imports: tuple[str, ...] = ()
-    """The modules that its functions import, where only their bytecode is there."""
+    folder: str | None = None
+    """Where that module is started from."""
 
 
 EXTENSION_NAME = re.compile(r"\.(pyd|(abi3t?(-[\w-]+)?|cpython-[\w-]+)\.so)$", re.IGNORECASE)

@@ -81,6 +81,10 @@ class Host(ABC):
         """The process of an application, which goes on after each failure."""
         raise UsageError(f"{entry.name} needs a Python environment, and {self.environment.name} is none")
 
+    def own_entry(self) -> Entry | None:
+        """The application that the target is, if it is one."""
+        return None
+
     def own_requests(self) -> list[Request] | None:
         """What the target does by itself, where it stands for one process and not for an environment."""
         return self.requests_for_file(self.environment.path) if self.environment.kind == "library" else None

@@ -14,7 +14,8 @@ from libaudit.packages.environment import Environment
 from libaudit.results import Gap, Place
 
 if TYPE_CHECKING:
-    from libaudit.process.host import Entry, Host
+    from libaudit.process.entry import Entry
+    from libaudit.process.host import Host
 
 
 class Certainty(IntEnum):

@@ -3,13 +3,13 @@
 import os
 import re
 import shutil
-import zipfile
 from collections.abc import Mapping, Sequence
 
 from libaudit.errors import TargetError
 from libaudit.files.system import FileSystem
 from libaudit.platforms import Variables, changed
 from libaudit.process.entry import Entry
+from libaudit.targets.bundles.marks import is_zip_application
 from libaudit.targets.projects import environment_in, environment_of_project
 from libaudit.targets.selection import Selection
 
@@ -52,7 +52,9 @@ def _is_script(path: str, follows: bool) -> bool:
         return path.lower().endswith(_SUFFIXES) or (follows and re.fullmatch(r"[\w-]+", path) is not None)
     if os.path.isdir(path):
         return False
-    return path.lower().endswith(_SUFFIXES) or (bool(_interpreter_of(path)) and not zipfile.is_zipfile(path))
+    return path.lower().endswith(_SUFFIXES) or (
+        bool(_interpreter_of(path)) and not is_zip_application(FileSystem(), os.path.abspath(path))
+    )
 
 
 def _interpreter_of(path: str) -> str | None:

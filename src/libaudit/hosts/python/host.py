@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from libaudit import shell
 from libaudit.binaries.records import Binary
-from libaudit.hosts.python.bundled import requests_of_bundle
 from libaudit.hosts.python.importer import ImportSystem
 from libaudit.hosts.python.known import find_module
 from libaudit.hosts.python.modules import extension_at
@@ -47,8 +46,11 @@ class PythonHost(Host):
         self.importer.start(run)
         return run
 
-    def own_requests(self) -> list[Request] | None:
-        return requests_of_bundle(self.environment) if self.environment.bundle else super().own_requests()
+    def own_entry(self) -> Entry | None:
+        bundle = self.environment.bundle
+        if bundle and bundle.entry_point:
+            return Entry(bundle.entry_point, is_module=True, folder=bundle.folder)
+        return Entry(bundle.script) if bundle and bundle.script else None
 
     def usual_request(self, request: Request) -> Request:
         if request not in self._usual:

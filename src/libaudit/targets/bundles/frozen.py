@@ -17,7 +17,7 @@ from libaudit.files.system import FileSystem, Symlink, reason_of
 from libaudit.hosts.python.environment.assembly import without_interpreter
 from libaudit.hosts.python.environment.inventory import native_files
 from libaudit.hosts.python.frozen import bytecode
-from libaudit.hosts.python.frozen.outlines import imported_by, outline
+from libaudit.hosts.python.frozen.outlines import as_uncalled, imported_by, outline
 from libaudit.hosts.python.frozen.unmarshal import Code, unmarshal
 from libaudit.hosts.python.standard_library import STANDARD_MODULES
 from libaudit.loader.system import has_system_for
@@ -142,7 +142,6 @@ class _Unpacker:
                 self._write(path, outline(code, version, package_of(name), present))
         scripts = list(self._scripts())
         main = "".join(outline(code, version, "", present, is_main=True) for code in scripts)
-        self._write(script := os.path.join(top, "__main__.py"), main)
         # Its own code is the scripts, and the packages of plain Python that they import.
         bodies = [body for code in scripts for body in (code, *bytecode.functions_in(code))]
         later = imported_by(bodies, version, "", present)
@@ -150,7 +149,8 @@ class _Unpacker:
         for name, (_, code) in modules.items():
             if code and name.partition(".")[0] in own:
                 later += imported_by(bytecode.functions_in(code), version, package_of(name), present)
-        return Bundle(_KIND, script, later_imports=tuple(dict.fromkeys(later)))
+        self._write(script := os.path.join(top, "__main__.py"), main + as_uncalled(later))
+        return Bundle(_KIND, script)
 
     def _write(self, path: str, text: str) -> None:
         self._tree.put(path, self._scratch.save_bytes(text.encode()))

@@ -89,7 +89,7 @@ def _layout_of(files: FileSystem, path: str, python: Environment, scratch: Scrat
         top = unpack_zip(files, path, f"{path}!", scratch, lambda name: not name.startswith("_bootstrap/"))
         site, shiv = os.path.join(top, "site-packages"), _settings(files, top, "environment.json")
         script = os.path.join(site, "bin", shiv["script"]) if shiv.get("script") else None
-        return _Layout(Bundle("shiv", script, None if script else shiv.get("entry_point")), sites=[site])
+        return _Layout(Bundle("shiv", script, None if script else shiv.get("entry_point"), top), sites=[site])
     # Nothing unpacks a plain zipapp, and the loader cannot map a file inside an archive.
     top = unpack_zip(files, path, f"{path}!", scratch, lambda name: not is_library_name(name))
     native = [os.path.join(top, name) for name in sorted(names) if is_library_name(name)]
@@ -122,7 +122,7 @@ def _pex(files: FileSystem, top: str, python: Environment, scratch: Scratch) -> 
     if pex.get("venv"):
         sites = [_merged(files, top, sites)]
     is_isolated = pex.get("inherit_path", False) in (False, "false")
-    return _Layout(Bundle("pex", script, pex.get("entry_point")), [top], sites, is_isolated)
+    return _Layout(Bundle("pex", script, pex.get("entry_point"), top), [top], sites, is_isolated)
 
 
 def _fitting_wheels(names: list[str], python: Environment) -> list[str]:

@@ -7,6 +7,8 @@ from libaudit.hosts.python.frozen.unmarshal import Code
 from libaudit.packages.layout import Version
 
 _OPENS_LIBRARIES = frozenset({"CDLL", "PyDLL", "WinDLL", "LoadLibrary", "dlopen", "setdlopenflags"})
+_IMPORT_ERRORS = frozenset({"ImportError", "Exception", "BaseException"})
+_SETUP_FINALLY = 122
 
 
 class _Opcodes(NamedTuple):
@@ -41,6 +43,8 @@ class Import(NamedTuple):
     names: tuple[str, ...]
     is_sure: bool
     """No condition, loop or `try` is around it."""
+    is_guarded: bool
+    """Under a `try`, in code that names an error which a failed import is."""
 
 
 class _Instruction(NamedTuple):
@@ -58,21 +62,24 @@ def is_known(version: Version) -> bool:
 def imports_of(code: Code, version: Version, is_main: bool = False) -> Iterator[Import]:
     """Those of its own body, in order. `is_main` decides the test for `__main__`."""
     opcodes, guarded = _OPCODES[version], list(_guarded_ranges(code.exception_table))
-    sure_from = 0
+    sure_from, catches = 0, not _IMPORT_ERRORS.isdisjoint(code.names)
     loaded: list[object] = [None, None]
     for start, end, opcode, argument in _instructions(code, version):
         if opcode == opcodes.import_name:
             is_lazy = version >= (3, 15) and argument & 1
             name = _at(code.names, argument >> 2 if version >= (3, 15) else argument)
             level, names = loaded[-2:]
-            is_sure = start >= sure_from and not is_lazy and not any(start in part for part in guarded)
+            is_covered = any(start in part for part in guarded)
+            is_sure = start >= sure_from and not is_lazy and not is_covered
             if isinstance(name, str) and isinstance(level, int):
                 names = tuple(n for n in names if isinstance(n, str)) if isinstance(names, tuple) else ()
-                yield Import(name, level, names, is_sure)
+                yield Import(name, level, names, is_sure, is_covered and catches)
         elif opcode in opcodes.returns:  # the compiler copies a body's end into each of its branches
             sure_from = len(code.instructions)
         elif opcode in opcodes.forward_jumps or opcode in opcodes.absolute_jumps:
             distance = argument * (2 if version >= (3, 10) else 1)
+            if version < (3, 11) and opcode == _SETUP_FINALLY:
+                guarded.append(range(end, end + distance))
             if not (is_main and loaded[-2] == "__main__"):
                 sure_from = max(sure_from, distance + (end if opcode in opcodes.forward_jumps else 0))
         constant = _at(code.constants, argument) if opcode == opcodes.load_constant else None

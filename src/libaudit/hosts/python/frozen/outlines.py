@@ -9,6 +9,8 @@ from libaudit.packages.layout import Version
 
 _UNKNOWN = "__loader__"
 """A name whose value is never worked out, so that a test of it stays undecided."""
+_PERHAPS = f"if {_UNKNOWN}: {{}}"
+_GUARDED = "try: {}\nexcept ImportError: pass"
 
 
 def outline(
@@ -20,16 +22,23 @@ def outline(
     if any(map(bytecode.opens_libraries, (code, *used))):
         lines += ["import ctypes", f"ctypes.CDLL({_UNKNOWN})"]
     for statement in bytecode.imports_of(code, version, is_main):
-        lead = "" if statement.is_sure else f"if {_UNKNOWN}: "
-        lines += (f"{lead}import {name}" for name in _modules([statement], package, present))
-    lines += (f"if {_UNKNOWN}: import {name}" for name in imported_by(used, version, package, present))
+        # A library's handler often raises again, so only the application's own is taken to carry on.
+        form = "{}" if statement.is_sure else _GUARDED if is_main and statement.is_guarded else _PERHAPS
+        lines += (form.format(f"import {name}") for name in _modules([statement], package, present))
+    lines += (_PERHAPS.format(f"import {name}") for name in imported_by(used, version, package, present))
     return "".join(f"{line}\n" for line in dict.fromkeys(lines))
+
+
+def as_uncalled(names: Iterable[str]) -> str:
+    """Imports in a function that nothing is seen to call."""
+    return "def later():\n    pass\n" + "".join(f"    import {name}\n" for name in dict.fromkeys(names))
 
 
 def imported_by(
     bodies: Iterable[Code], version: Version, package: str, present: Collection[str]
 ) -> list[str]:
-    statements = (statement for body in bodies for statement in bytecode.imports_of(body, version))
+    """What they cannot do without, if they run."""
+    statements = (s for body in bodies for s in bytecode.imports_of(body, version) if not s.is_guarded)
     return list(dict.fromkeys(_modules(statements, package, present)))
 
 

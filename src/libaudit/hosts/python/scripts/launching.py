@@ -136,7 +136,8 @@ class Launching(Importing):
         own = self._script.owns
         is_beside = not is_library and (top := self._state.files.get(name.partition(".")[0])) and own(top)
         settings = [*([steps.SetState("path", path)] if is_beside else []), *self._settings]
-        place = self._script.place(*where) if where else None
+        is_outline = self.run.environment.interpreter.frozen_library is not None  # its lines are nobody's
+        place = self._script.place(*where) if where and not is_outline else None
         return Request(name, certainty, is_library, mode, Origin(place, self._script.main, tuple(settings)))
 
     def _survivor(self, error: Instance) -> Guard | None:
