@@ -89,10 +89,10 @@ def test_with_replaces_what_conda_installed(project, channel):
     assert "audited as if installed: plain 1.1 and libshared 1, in place of libshared 2" in report.assumed
 
 
-def test_a_pixi_lock(project, channel, locked):
+def test_a_pixi_lock_with_a_wheel_that_has_no_hash(project, channel, locked):
     entries = [{"pypi" if url.endswith(".whl") else "conda": url} for _, url, _ in locked]
     packages = [entry | {"sha256": digest} for entry, (_, _, digest) in zip(entries, locked, strict=True)]
-    packages[-1] |= {"name": "plain", "version": "1.0"}
+    packages[-1] = entries[-1] | {"name": "plain", "version": "1.0"}
     environments = {
         name: {"channels": [{"url": channel}], "packages": {SUBDIR: chosen}}
         for name, chosen in (("default", entries), ("bare", entries[:1]))

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -32,11 +33,12 @@ def test_a_uv_lock_is_audited_as_locked(project):
     assert f"uv remove --project {project.path} --no-sync old" in commands
 
 
-def test_a_uv_lock_chooses_by_extras_groups_and_markers(project):
+@pytest.mark.parametrize("revision", [r"\g<0>", ""])
+def test_a_uv_lock_chooses_by_extras_groups_and_markers(project, revision):
     project.lock(
         "plain<1.1; python_version < '3.13'", "plain>1; python_version >= '3.13'", "new", more=CHOICES
     )
-    shutil.copy("uv.lock", project.write("elsewhere/main.lock", ""))
+    project.write("elsewhere/main.lock", re.sub(r"revision = \d+", revision, Path("uv.lock").read_text()))
 
     assert project.releases("uv.lock", python="3.12") == ["plain 1.0", "tool 1.0"]
     chosen = {"python": "3.13", "extras": ["more"], "groups": ["site"], "default_groups": False}
@@ -45,6 +47,27 @@ def test_a_uv_lock_chooses_by_extras_groups_and_markers(project):
     assert [(gap.kind, gap.distribution) for gap in report.gaps] == [("package", "new")]
     with pytest.raises(libaudit.UsageError, match=r"is for Python >=3\.11, not 3\.9"):
         project.scan("uv.lock", python="3.9")
+
+
+def test_extras_that_exclude_each_other_take_a_release_from_their_own_index(project, index):
+    (project.path / "own").mkdir()
+    pack_wheel(project.path / "own", "plain", {"plain.py": ""}, "1.1", "py3-none-any", ["tool"])
+    more = """
+        optional-dependencies = {usual = ["plain"], own = ["plain"]}
+        [tool.uv]
+        conflicts = [[{extra = "usual"}, {extra = "own"}]]
+        index = [{name = "own", url = "own", format = "flat", explicit = true}]
+        sources.plain = [{index = "own", extra = "own"}]
+    """
+    lock = project.lock(more=more)
+    lock.write_text(re.sub(r"revision = \d+", "revision = 1", lock.read_text()))
+
+    usual, own = (project.scan("uv.lock", extras=[extra]).resolved for extra in ("usual", "own"))
+
+    assert [(p.name, p.requires) for p in usual] == [("plain", ())]
+    assert [(p.name, p.requires) for p in own] == [("plain", ("tool",)), ("tool", ())]
+    with pytest.raises(libaudit.TargetError, match="incompatible with the declared conflicts"):
+        project.scan("uv.lock", extras=["usual", "own"])
 
 
 def test_a_workspace_with_local_wheels(project, index):
@@ -59,6 +82,7 @@ def test_a_workspace_with_local_wheels(project, index):
         "pyproject.toml", '[tool.uv]\nno-index = true\nfind-links = ["wheels"]\nworkspace.members = ["a"]\n'
     )
     project.uv("lock")
+    project.write("uv.lock", re.sub(r"revision = \d+", "revision = 1", Path("uv.lock").read_text()))
 
     assert project.releases("uv.lock") == project.releases("a/pyproject.toml") == ["plain 1.0", "tool 1.0"]
 

@@ -1,9 +1,13 @@
 """Has py-rattler solve and stage conda packages. Importing this raises where the extra is not installed."""
 
 import asyncio
+import atexit
+import json
 import os
 import re
+import sys
 import tempfile
+import time
 from collections.abc import Coroutine, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -12,6 +16,7 @@ from typing import Any, TypeVar
 
 from libaudit.errors import UsageError
 from libaudit.fetching.base import NEWEST_GLIBC, Destination, Fetcher, FetchError, Unresolvable, macos_release
+from libaudit.fetching.child import run_engine
 from libaudit.fetching.platform_names import subdir_of
 from libaudit.wording import dotted, listed
 
@@ -27,6 +32,8 @@ except ImportError as error:
 
 __all__ = ["Record"]
 Result = TypeVar("Result")
+# The thread that delivers rattler's answer aborts the process if it finds the interpreter shutting down.
+atexit.register(time.sleep, 0.1)
 
 
 @contextmanager
@@ -38,8 +45,7 @@ def engine_errors(doing: str) -> Iterator[None]:
         if not type(error).__module__.startswith(("rattler", "exceptions")):
             raise
         kind = Unresolvable if isinstance(error, SolverError) else FetchError
-        account = re.sub(r"[│├└─]|Caused by:", " ", str(error))
-        raise kind(f"{doing}: {' '.join(account.split())}") from error
+        raise kind(f"{doing}: {_in_one_line(str(error))}") from error
 
 
 def record_of(fields: Mapping[str, Any]) -> Record:
@@ -77,7 +83,7 @@ def name_of(spec: str) -> str:
 
 def default_channels() -> list[str]:
     with engine_errors("cannot read rattler's settings"):
-        return _settings().default_channels or ["conda-forge"]
+        return settings().default_channels or ["conda-forge"]
 
 
 def solve(
@@ -123,51 +129,34 @@ def stage(
 
     `python` is one that is there already, which tells where noarch packages go.
     """
-    prefix, cache = fetcher.new_folder(), rattler.PackageCache(_cache(fetcher) / "pkgs")
+    prefix, cache = fetcher.new_folder(), _cache(fetcher) / "pkgs"
     fetcher.progress(f"fetching conda packages for {destination.platform}")
-    with engine_errors("cannot fetch a conda package"):
-        if fetcher.offline:
-            cached = _result_of(cache.index())
-            lacking = [r for r in records if not r.url.startswith("file:") and not cached.contains_record(r)]
-            if lacking:
-                raise FetchError(
-                    f"not in the cache, and --offline is set: {listed(r.file_name for r in lacking)}"
-                )
-        there = [rattler.PrefixRecord(python, rattler.PrefixPaths())] if python else []
-        noted = [
-            Path(prefix, "conda-meta", f"python-{record.version}-{record.build}.json") for record in there
+    if fetcher.offline:
+        with engine_errors("cannot read the cache of conda packages"):
+            cached = _result_of(rattler.PackageCache(cache).index())
+        lacking = [
+            r.file_name for r in records if not (r.url.startswith("file:") or cached.contains_record(r))
         ]
-        for record, path in zip(there, noted, strict=True):
-            path.parent.mkdir()
-            record.write_to_path(path, pretty=False)
-        installing = rattler.install(
-            [*records, *filter(None, [python])],
-            prefix,
-            platform=rattler.Subdir(subdir_of(destination.platform)),
-            execute_link_scripts=False,
-            reporter=_Reporter(fetcher),
-            alternative_target_prefix=as_prefix,
-            config=_settings(),
-            package_cache=cache,
-        )
-        _result_of(installing)
-    for path in [*noted, Path(prefix, "conda-meta", "history")]:
-        path.unlink(missing_ok=True)
+        if lacking:
+            raise FetchError(f"not in the cache, and --offline is set: {listed(lacking)}")
+    job = {
+        "records": [json.loads(record.to_json()) for record in records],
+        "python": python and json.loads(python.to_json()),
+        "subdir": subdir_of(destination.platform),
+        "prefix": prefix,
+        "as_prefix": as_prefix,
+        "cache": str(cache),
+    }
+    # -P keeps the working folder, which is the project's, off the import path.
+    command = [sys.executable, "-I" if sys.flags.isolated else "-P", "-m", "libaudit.fetching.conda_linking"]
+    done = run_engine([*command, fetcher.saved("job.json", [json.dumps(job)])], os.environ, fetcher)
+    if done.returncode:
+        raise FetchError(f"cannot fetch a conda package: {_in_one_line(done.stdout or done.stderr[-500:])}")
     return prefix
 
 
-class _Reporter(rattler.InstallerReporter):  # type: ignore[misc]
-    def __init__(self, fetcher: Fetcher) -> None:
-        self._progress = fetcher.progress
-        self._names: dict[int, str] = {}
-
-    def on_populate_cache_start(self, operation: int, package_name: str) -> int:
-        self._names[operation] = package_name
-        return operation
-
-    def on_download_start(self, cache_entry: int) -> int:
-        self._progress(f"downloading {self._names.get(cache_entry, 'a package')}")
-        return cache_entry
+def _in_one_line(account: str) -> str:
+    return " ".join(re.sub(r"[│├└─]|Caused by:", " ", account).split())
 
 
 def _result_of(work: Coroutine[Any, Any, Result]) -> Result:
@@ -181,7 +170,7 @@ def _result_of(work: Coroutine[Any, Any, Result]) -> Result:
     return asyncio.run(work)
 
 
-def _settings() -> rattler.Config:
+def settings() -> rattler.Config:
     return rattler.Config.load_from_default_locations("pixi")
 
 
@@ -204,7 +193,7 @@ def _gateway(fetcher: Fetcher) -> rattler.Gateway:
 
 def _new_gateway(fetcher: Fetcher) -> rattler.Gateway:
     source = rattler.SourceConfig(cache_action="force-cache-only" if fetcher.offline else "cache-or-fetch")
-    client = rattler.Client.from_config(_settings())
+    client = rattler.Client.from_config(settings())
     return rattler.Gateway(_cache(fetcher) / "repodata", source, client=client)
 
 

@@ -3,15 +3,13 @@
 import json
 import os
 import re
-import subprocess
 import sys
-import tempfile
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from libaudit.fetching.base import NEWEST_GLIBC, Destination, Fetcher, FetchError, Unresolvable, macos_release
+from libaudit.fetching.child import run_engine
 from libaudit.fetching.settings import is_set, toml_lines, uv_settings
-from libaudit.files.system import reason_of
 from libaudit.loader.system import host_platform
 from libaudit.wording import dotted
 
@@ -43,35 +41,10 @@ def run_uv(command: str, arguments: Sequence[str], fetcher: Fetcher) -> str:
     options = ["--python", sys.executable, "--no-python-downloads", "--color", "never"]
     options += ["--config-file", fetcher.saved("uv.toml", toml_lines(uv_settings(fetcher.project or ".")))]
     options += [*fetcher.indexes, *["--offline"] * fetcher.offline]
-    said = []
-    try:
-        with (
-            tempfile.TemporaryFile(dir=fetcher.scratch.folder) as output,
-            subprocess.Popen(
-                [find_uv_bin(), *command.split(), *options, *arguments],
-                env=variables,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=subprocess.PIPE,
-                encoding="utf-8",
-                errors="replace",
-            ) as child,
-        ):
-            try:
-                for line in child.stderr or ():
-                    said.append(line)
-                    if line.startswith("Downloading "):
-                        fetcher.progress(f"d{line[1:].strip()}")
-            except BaseException:
-                child.kill()  # it would go on writing into the scratch folder
-                child.wait()
-                raise
-            if child.wait():
-                raise _failure("".join(said))
-            output.seek(0)
-            return output.read().decode("utf-8", "replace")
-    except OSError as error:
-        raise FetchError(f"cannot run uv: {error.filename or error}: {reason_of(error)}") from error
+    done = run_engine([find_uv_bin(), *command.split(), *options, *arguments], variables, fetcher)
+    if done.returncode:
+        raise _failure(done.stderr)
+    return done.stdout
 
 
 def _failure(said: str) -> FetchError:

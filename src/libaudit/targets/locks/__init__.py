@@ -4,6 +4,8 @@ import os
 from collections.abc import Sequence
 
 from libaudit.errors import UsageError
+from libaudit.files.system import FileSystem
+from libaudit.packages.layout import library_names
 from libaudit.platforms import Platform
 from libaudit.targets.base import Subject, Wanted
 from libaudit.targets.selection import Selection
@@ -57,12 +59,16 @@ def lock_file_of(paths: Sequence[str], selection: Selection) -> str | None:
         return None
     folder = paths[0] if paths else "."
     path = file_of_project(folder) if folder else None
-    return path if path and (selection.lock_options or not _has_environment(folder)) else None
+    return path if path and (selection.lock_options or not _is_target_itself(folder)) else None
 
 
-def _has_environment(folder: str) -> bool:
-    names = os.listdir(folder)
-    places = (
-        os.path.join(folder, name, mark) for name in (".", *names) for mark in ("pyvenv.cfg", "conda-meta")
+def _is_target_itself(folder: str) -> bool:
+    """An environment, an unpacked system, or a folder with packages or built libraries to audit."""
+    files = FileSystem()
+    names = files.entries(os.path.abspath(folder))
+    if names.keys() & {"pyvenv.cfg", "conda-meta"} or {"etc", "usr"} <= names.keys():
+        return True
+    inner = (
+        name for own in names if names[own] for name in files.entries(os.path.abspath(f"{folder}/{own}"))
     )
-    return any(map(os.path.exists, places)) or any(name.endswith(".dist-info") for name in names)
+    return any(name.endswith(".dist-info") for name in names) or bool(library_names([*names, *inner]))

@@ -34,7 +34,8 @@ class Plan:
     open: list[str] = field(default_factory=list)
     """Arguments that it resolves."""
     gaps: list[Gap] = field(default_factory=list)
-    limits: list[str] = field(default_factory=list)
+    own: list[str] = field(default_factory=list)
+    """The project's own packages, which are plain Python."""
 
     def leave_out(self, name: str | None, why: str) -> None:
         self.gaps.append(Gap(GapKind.PACKAGE, name, None, without_credentials(why)))
@@ -42,7 +43,7 @@ class Plan:
     def leave_out_folder(self, name: str, folder: str, is_own: bool) -> None:
         """A project's own Python code is in every lock, so only one that may compile something is a gap."""
         if is_own and not any(os.path.exists(os.path.join(folder, file)) for file in _BUILD_FILES):
-            self.limits.append(f"the code of {name} itself was not audited")
+            self.own.append(name)
         else:
             self.leave_out(name, "it would be built from a folder, so it was not audited")
 

@@ -71,8 +71,8 @@ class EnvironmentFile(Source):
 class _LockedForSome(Source):
     def subdir_for(self, platform: Platform) -> str:
         if platform not in self.platforms:
-            has = listed(map(str, self.platforms), 10) or "none that libaudit knows"
-            raise TargetError(f"{self.path} is not locked for {platform}, only for {has}")
+            has = f", only for {listed(map(str, self.platforms), 10)}" if self.platforms else ""
+            raise TargetError(f"{self.path} is not locked for {platform}{has}")
         return subdir_of(platform)
 
 
@@ -110,9 +110,7 @@ class PixiLock(_LockedForSome):
             if "://" not in place and not place.endswith((".whl", ".tar.gz", ".zip")):
                 plan.leave_out_folder(package.name, folder, is_own=folder == self.folder)
             else:
-                digest = package.hashes and package.hashes.sha256
-                file = File(address(place, self.folder), {"sha256": digest.hex()} if digest else {})
-                pins.append(Pin(package.name, [file]))
+                pins.append(Pin(package.name, [File(address(place, self.folder), _hashes_of(package))]))
         add_pins(plan, pins, destination, fetcher)
         return plan
 
@@ -123,6 +121,12 @@ class CondaLock(_LockedForSome):
     def __init__(self, path: str, selection: Selection, lock: Table) -> None:
         super().__init__(path, selection)
         self.check_format(lock.get("version"), 1)
+        for package in lock["package"]:
+            if (
+                package["manager"] not in ("conda", "pip")
+                or package["platform"] not in lock["metadata"]["platforms"]
+            ):
+                raise ValueError(f"the manager or the platform of {package['name']} is unknown")
         known = {category for package in lock["package"] for category in _categories(package)}
         self.check_choices(known, known)
         wanted = {"main", *self.groups(["dev"]), *selection.extras}
@@ -178,6 +182,13 @@ class ExplicitList(_LockedForSome):
         add_requirements(wishes, self.path, "\n".join(self._pip_lines), numbered=False)
         wishes.options.append("--no-deps")
         return wishes.finish(fetcher)
+
+
+def _hashes_of(package: Any) -> dict[str, str]:
+    try:
+        return {"sha256": package.hashes.sha256.hex()}
+    except AttributeError:  # rattler's way of saying that there is none
+        return {}
 
 
 def _categories(package: Table) -> set[str]:

@@ -27,7 +27,7 @@ from libaudit.targets.locks.formats import read_source
 from libaudit.targets.locks.pythons import installed_python, python_for
 from libaudit.targets.selection import Selection
 from libaudit.targets.with_wheels import STAND_IN_PREFIX, bare_environment, installed_into
-from libaudit.wording import dotted, numbers_in
+from libaudit.wording import dotted, listed, numbers_in
 
 if TYPE_CHECKING:
     from libaudit.fetching.conda import Record
@@ -161,5 +161,6 @@ def _with_wheels(
         left_out = [gap.distribution for gap in plan.gaps if gap.distribution]
         environment = installed_into(environment, wheels, root.variables, fetcher.scratch, left_out)
     environment.gaps += plan.gaps
-    environment.limits += plan.limits
+    if plan.own:
+        environment.limits.append(f"the project's own code was not audited: {listed(plan.own, 10)}")
     return environment

@@ -2,6 +2,8 @@
 
 import os
 import tomllib
+from dataclasses import replace
+from pathlib import Path
 
 from libaudit.fetching.base import Destination, Fetcher
 from libaudit.fetching.settings import toml_lines
@@ -42,18 +44,23 @@ class UvLock(Source):
 
     def _exported(self, fetcher: Fetcher) -> Table:
         """From a copy that lists no files, since uv would download every one whose hash is not locked."""
-        packages = [
-            {key: value for key, value in p.items() if key not in ("wheels", "sdist")}
-            if "registry" in p["source"]
-            else p
-            for p in self._packages
-        ]
+        packages = [_numbered(package, number) for number, package in enumerate(self._packages)]
         copy = fetcher.saved("uv.lock", toml_lines(self._lock | {"package": packages}))
+        groups = self._groups()
+        # The lock alone is enough only from its revision 5 on.
+        project: Table = {
+            "dependency-groups": {group: [] for group in groups},
+            "tool": {"uv": {"workspace": {}}},
+        }
+        if self._root:
+            extras: Table = {extra: [] for extra in self.selection.extras}
+            project["project"] = {"name": self._root["name"], "version": "0", "optional-dependencies": extras}
+        Path(copy).with_name("pyproject.toml").write_text("\n".join(toml_lines(project)), "utf-8")
         options = ["--frozen", "--format", "pylock.toml", "--directory", os.path.dirname(copy)]
         options += [] if self._root else ["--all-packages"]
         options += (f"--extra={extra}" for extra in self.selection.extras)
-        options += ["--no-default-groups", *(f"--group={group}" for group in self._groups())]
-        return tomllib.loads(run_uv("export", options, fetcher))
+        options += ["--no-default-groups", *(f"--group={group}" for group in groups)]
+        return tomllib.loads(run_uv("export", options, replace(fetcher, offline=True)))
 
     def _groups(self) -> list[str]:
         owners = [self._root] if self._root else [p for p in self._packages if p["name"] in self._members]
@@ -69,7 +76,9 @@ class UvLock(Source):
 
     def _locked_as(self, chosen: Table) -> Table:
         """One name may be locked in several versions, or from several places."""
-        places = {chosen.get("index")}
+        if (digest := chosen.get("sdist", {}).get("hashes", {}).get("sha256")) and "archive" not in chosen:
+            return self._packages[int(digest)]
+        places = set()
         for key in ("directory", "archive"):
             places |= set(map(chosen.get(key, {}).get, ("path", "url")))
 
@@ -82,3 +91,12 @@ class UvLock(Source):
     def _file(self, wheel: Table, source: Table) -> File:
         place = wheel.get("url") or source.get("path") or os.path.join(source["registry"], wheel["path"])
         return File(address(place, self.folder), hashes_of(wheel.get("hash")), wheel.get("filename", ""))
+
+
+def _numbered(package: Table, number: int) -> Table:
+    """In place of a release's files, one whose hash tells in the export which entry of the lock it is."""
+    if (index := package["source"].get("registry")) is None:
+        return package
+    name = f"{package['name']}-{package['version']}.tar.gz"
+    place = {"url": f"{index}/{name}"} if "://" in index else {"path": name}
+    return package | {"wheels": [], "sdist": place | {"hash": f"sha256:{number:064}"}}

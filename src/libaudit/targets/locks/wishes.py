@@ -10,6 +10,7 @@ from urllib.request import url2pathname
 
 from packaging.requirements import Requirement
 
+from libaudit.errors import TargetError
 from libaudit.fetching.base import Destination, Fetcher
 from libaudit.fetching.settings import project_settings, toml_lines
 from libaudit.targets.locks.base import Plan, Table, project_in, reading
@@ -54,7 +55,7 @@ class Wishes:
         if not is_remote and os.path.isdir(path):
             self.add_project(path, extras, name=name)
         elif not is_remote and not os.path.exists(path):
-            raise ValueError(f"{path} does not exist")
+            raise TargetError(f"{path} is required, but does not exist")
         elif not file_name.endswith(".whl"):
             self.leave_out(name, f"it would be built from {place}, so it was not audited")
         elif not fits(file_name.replace("%2B", "+"), self.destination):
