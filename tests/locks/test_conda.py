@@ -66,7 +66,7 @@ def releases(report):
 
 def test_an_environment_file_with_its_pip_section(project, channel):
     project.write("more.txt", "tool\n")
-    items = ["user", "libshared=1", {"sel(win)": "absent"}, {"pip": ["plain<1.1", "-r more.txt"]}]
+    items = ["user", "libshared=1=0", {"sel(win)": "absent"}, {"pip": ["plain<1.1", "-r more.txt"]}]
 
     report = scan(environment_file(project, channel, *items))
 

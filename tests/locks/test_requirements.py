@@ -59,6 +59,8 @@ def test_index_options_and_paths_start_from_the_file(project, index):
     project.write("sub/requirements.txt", f"--no-index\n-f wheels\nplain\n./{wheel}\n")
 
     assert project.releases("sub/requirements.txt") == ["plain 1.0", "tool 1.0"]
+    with pytest.raises(libaudit.TargetError, match="docs was not found in the provided package locations"):
+        project.scan("sub/requirements.txt", with_packages=["docs"])
 
 
 def test_a_package_without_a_wheel_is_a_gap_and_holds_no_other_back(project):

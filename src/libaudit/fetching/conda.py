@@ -96,10 +96,11 @@ def solve(
     """The installed records stay unless a spec rules them out."""
     fetcher.progress(f"solving for {destination.platform}")
     with engine_errors(f"cannot solve for {destination.platform}"):
-        named = (rattler.MatchSpec(spec).channel for spec in specs)
+        parsed = list(map(rattler.MatchSpec, specs))  # given text, the solver refuses conda's name=1.0=build
+        named = (spec.channel for spec in parsed)
         records = rattler.solve(
             list(dict.fromkeys([*channels, *(channel.base_url for channel in named if channel)])),
-            specs,
+            parsed,
             gateway=_gateway(fetcher),
             platforms=_subdirs(destination),
             locked_packages=installed,

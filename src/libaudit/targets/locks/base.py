@@ -33,6 +33,8 @@ class Plan:
     """Arguments for `uv pip install` that leave it nothing to resolve, one list for each run."""
     open: list[str] = field(default_factory=list)
     """Arguments that it resolves."""
+    index_lines: list[str] = field(default_factory=list)
+    """The file's own index options, which hold for `--with` too."""
     gaps: list[Gap] = field(default_factory=list)
     own: list[str] = field(default_factory=list)
     """The project's own packages, which are plain Python."""

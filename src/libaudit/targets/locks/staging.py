@@ -22,7 +22,7 @@ from libaudit.targets import roots
 from libaudit.targets.as_if import no_wheel, python_distributions
 from libaudit.targets.base import Subject, Wanted
 from libaudit.targets.installer import mount
-from libaudit.targets.locks.base import Source, reading
+from libaudit.targets.locks.base import Plan, Source, reading
 from libaudit.targets.locks.formats import read_source
 from libaudit.targets.locks.pythons import installed_python, python_for
 from libaudit.targets.selection import Selection
@@ -61,7 +61,11 @@ def open_lock(path: str, wanted: Wanted) -> Subject:
     else:
         destination = replace(destination, python=_python_among(records, source))
         environment = _conda_prefix(root, records, destination, fetcher, path)
-    environment = _with_wheels(environment, source, destination, fetcher, root)
+    with reading(path):
+        plan = source.plan(destination, fetcher)
+    environment = _with_wheels(environment, plan, f"{os.path.realpath(path)}!", destination, fetcher, root)
+    if plan.index_lines:
+        fetcher = replace(fetcher, indexes=("-c", fetcher.saved("indexes.txt", plan.index_lines)))
     environment.limits += root.limits
     environment.gaps += root.gaps
     environment.description, environment.locked_by = path, os.path.realpath(path)
@@ -146,11 +150,13 @@ def _conda_prefix(
 
 
 def _with_wheels(
-    environment: Environment, source: Source, destination: Destination, fetcher: Fetcher, root: roots.Root
+    environment: Environment,
+    plan: Plan,
+    label: str,
+    destination: Destination,
+    fetcher: Fetcher,
+    root: roots.Root,
 ) -> Environment:
-    with reading(source.path):
-        plan = source.plan(destination, fetcher)
-    label = f"{os.path.realpath(source.path)}!"
     wheels = [wheel for run in plan.exact for wheel in engine.stage(run, destination, fetcher, label)]
     if plan.open:
         beside = python_distributions(environment)

@@ -126,7 +126,8 @@ class Wishes:
                 self.options += [f"--index={source['url']}"]
 
     def finish(self, fetcher: Fetcher) -> Plan:
-        if all(line.startswith("-") for line in self.lines) and not self._from_index:
+        self.plan.index_lines = [line for line in self.lines if line.startswith("-")]
+        if self.plan.index_lines == self.lines and not self._from_index:
             return self.plan
         names = [name for name in self._excluded if re.fullmatch(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", name)]
         files = {
