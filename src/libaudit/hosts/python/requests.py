@@ -43,17 +43,10 @@ def top_level_modules(environment: Environment, distribution: Distribution) -> l
     return list(dict.fromkeys([*(namesakes or filter(_is_public_package, own)), *public])) or sources or own
 
 
-def side_packages(environment: Environment, distribution: Distribution) -> list[Module]:
-    """The public packages that it ships beside the one of its own name."""
-    main = top_level_modules(environment, distribution)
-    return [m for m in _importable(environment, distribution) if _is_public_package(m) and m not in main]
-
-
 def _is_public_package(module: Module) -> bool:
     return bool(module.folders) and not module.name.startswith("_")
 
 
-@remembered
 def _importable(environment: Environment, distribution: Distribution) -> list[Module]:
     places = [
         (*file.package, os.path.basename(file.path))

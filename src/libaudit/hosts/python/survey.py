@@ -8,7 +8,7 @@ from libaudit.hosts.python import known
 from libaudit.hosts.python.doubts import note_doubts
 from libaudit.hosts.python.modules import Module, extension_at
 from libaudit.hosts.python.needs import Needs
-from libaudit.hosts.python.requests import opens_libraries, side_packages, top_level_modules
+from libaudit.hosts.python.requests import opens_libraries, top_level_modules
 from libaudit.packages.distributions import Distribution
 from libaudit.packages.layout import NativeFile
 from libaudit.process.contenders import Profile
@@ -80,10 +80,11 @@ def _runs_of(host: "PythonHost", distribution: Distribution) -> Iterator[Run]:
     host.make_first_calls(run)
     _try_plugins(host, run, [file for file, module in modules.items() if module is None])
     yield run
-    for package in side_packages(environment, distribution):
-        run = host.start()
-        host.perform(run, Request(package.name, Certainty.REQUIRED))
-        yield run
+    # Such a module fails after it has loaded, so a later import of it leaves no trace in the same process.
+    for module in top_level_modules(environment, distribution)[1:] if _has_module_for_old_numpy(run) else ():
+        alone = host.start()
+        host.perform(alone, Request(module.name, Certainty.REQUIRED))
+        yield alone
 
 
 def _import_top_level(host: "PythonHost", distribution: Distribution) -> Run:
