@@ -102,7 +102,12 @@ def test_a_damaged_program_is_no_clean_pass(app):
     program.write_bytes(program.read_bytes()[:100])
     with pytest.raises(libaudit.LibauditError, match="tool"):
         libaudit.scan(program)
+    (app / "bin/stray").unlink()
     assert [item.path for item in libaudit.scan(app).unreadable] == [str(program)]
+
+
+def test_a_helper_that_a_command_does_without_is_no_error(app, tmp_path):
+    assert observe(tmp_path, "sh", "-c", f"{app}/bin/stray || {app}/bin/tool") == (0, [])
 
 
 @pytest.fixture

@@ -51,6 +51,8 @@ class ProgramReplay(Replay):
     def _settle_failures(self) -> None:
         """Programs try many files in vain. The one that counts is the last that the program complains of."""
         if not self._status:
+            if not self._trace.start.worked:  # a helper that the command can do without
+                self.run.attempts[0].certainty = Certainty.OPTIONAL
             return
         if (call := self._trace.last_undefined) and not self._trace.finished:
             path = os.path.realpath(call[0]) if os.sep in call[0] else self._host.executable

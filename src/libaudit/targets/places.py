@@ -29,9 +29,7 @@ def open_place(files: FileSystem, path: str, variables: Mapping[str, str], wante
     prefix = programs.conda_prefix_of(files, path) if wanted.activates_conda else None
     stated = activation_of(files, prefix, variables) if prefix else {}
     activated = {name: value for name, value in stated.items() if name not in wanted.overrides}
-    damaged = dict(files.unreadable)
     subject = _open(files, path, {**variables, **activated}, wanted)
-    subject.environment.files.unreadable |= damaged  # its files may be a fork
     if activated:
         subject.environment.limits.append(
             f"audited as after conda activate, which sets {listed(activated, 8)}"
@@ -52,7 +50,7 @@ def _open(files: FileSystem, path: str, variables: Mapping[str, str], wanted: Wa
     folder = files.real(path) if files.is_folder(path) else None
     if folder is None or not _may_hold_programs(files, folder):
         return Subject(open_readable(files, path, variables), variables)
-    found = programs.open_folder(BinaryStore(files.fork()), folder)
+    found = programs.open_folder(BinaryStore(files), folder)
     if found and (frozen := [b for b in map(found.store.get, found.programs) if b and marks.is_frozen(b)]):
         return _open_frozen_among(files, frozen, found, variables, wanted)
     if found and not _holds_modules(files, folder):

@@ -32,11 +32,16 @@ class ProgramEnvironment(Environment):
     programs: Sequence[str] = ()
     home: str | None = None
     """The folder whose files belong with the programs. None where that is a part of the system."""
+    _owners: dict[str, Distribution] = field(default_factory=dict, init=False, repr=False)
     _named: dict[str, Distribution] = field(default_factory=dict, init=False, repr=False)
 
     def owner(self, path: str) -> Distribution:
         """No installer knows most of these files, so those outside the system go by where they lie."""
-        real = self.files.real(path) or path
+        if path not in self._owners:
+            self._owners[path] = self._owner_of(self.files.real(path) or path)
+        return self._owners[path]
+
+    def _owner_of(self, real: str) -> Distribution:
         if (recorded := self.ownership.owner(real)).kind == "conda":
             return recorded
         if real in self.programs:

@@ -126,13 +126,7 @@ class ProgramHost(Host):
         for number, path in enumerate(environment.programs, 1):
             progress(f"starting {os.path.basename(path)} ({number} of {len(environment.programs)})")
             runs.append(self._as_launched(ProgramHost(environment, self.variables, self._assumptions, path)))
-        openers = [gap for run in runs for gap in run.gaps if gap.kind is GapKind.NAME]
-        for run in runs if len(openers) > 1 else ():
-            run.gaps = [gap for gap in run.gaps if gap not in openers]
-        if len(openers) > 1:
-            names = listed(os.path.basename(gap.path or "") for gap in openers)
-            reason = f"what {names} may open by name is not known; use libaudit run"
-            runs[0].gaps.append(Gap(GapKind.NAME, None, None, reason))
+        _merge_open_names(runs)
         profiles = [
             Profile(environment.owner(path), run)
             for path, run in zip(environment.programs, runs, strict=True)
@@ -184,3 +178,14 @@ class ProgramHost(Host):
         if requests or self.executable is None:
             return None
         return shell.with_variables(shell.join(self.environment.on_target(self.executable)), variables)
+
+
+def _merge_open_names(runs: Sequence[Run]) -> None:
+    """One gap for all the programs that can open libraries."""
+    gaps = [gap for run in runs for gap in run.gaps if gap.kind is GapKind.NAME]
+    if len(gaps) > 1:
+        for run in runs:
+            run.gaps = [gap for gap in run.gaps if gap.kind is not GapKind.NAME]
+        names = listed(os.path.basename(gap.path or "") for gap in gaps)
+        reason = f"what {names} may open by name is not known; use libaudit run"
+        runs[0].gaps.append(Gap(GapKind.NAME, None, None, reason))
