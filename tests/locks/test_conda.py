@@ -68,8 +68,11 @@ def test_an_environment_file_with_its_pip_section(project, channel):
     project.write("more.txt", "tool\n")
     items = ["user", "libshared=1=0", {"sel(win)": "absent"}, {"pip": ["plain<1.1", "-r more.txt"]}]
 
-    report = scan(environment_file(project, channel, *items))
+    steps = []
 
+    report = scan(environment_file(project, channel, *items), no_cache=True, progress=steps.append)
+
+    assert "downloading libuser" in steps
     assert (alarms(report), report.target.python) == (FAILURE, "3.12")
     assert releases(report) == [
         "libshared 1",

@@ -1,11 +1,14 @@
 """Requirements files and pyproject.toml, which are still to be resolved."""
 
+import shutil
+
 import pytest
 
 import libaudit
 from libaudit.targets.locks.project_tables import specifier_of
-from tests.support.building import alarms, only
+from tests.support.building import alarms, compile_library, only
 from tests.support.indexes import project_that_tells, sha256
+from tests.support.packing import assemble_root, pack_wheel
 
 
 def gaps(report):
@@ -28,6 +31,25 @@ def test_it_gives_the_findings_of_the_installed_form_and_writes_nothing(project,
     assert sorted(project.path.rglob("*")) == before
     library = only(report, "load-missing-symbol").libraries[0].path
     assert library.startswith(f"{path}!/") and libaudit.explain(library, path).matches
+
+
+def test_a_root_or_a_named_system_takes_the_place_of_this_machine(project, tmp_path):
+    root = assemble_root(tmp_path / "root")
+    library = compile_library(tmp_path / "libneeded.so.1", "provider.c")
+    module = compile_library(
+        tmp_path / "m.so", "extension.c", "caller.c", links=[library], defines=["MODULE=m"]
+    )
+    pack_wheel(project.path, "m", {"m.abi3.so": module})
+    path, python = project.write("requirements.txt", "-f .\nm\n"), (root / "usr/bin/python3").readlink().name
+
+    def scan(**options):
+        return libaudit.scan(path, python=python.removeprefix("python"), **options)
+
+    assert alarms(scan(root=root)) == alarms(scan(system="debian:12")) == ["error load-missing-library"]
+    shutil.copy(library, root / "usr/lib")
+    supplied = scan(root=root)
+    assert alarms(supplied) == [] and f"audited as a venv of /usr/bin/{python}" in supplied.assumed
+    assert scan(system="alpine:3.20").target.platform.endswith("-musl")
 
 
 def test_includes_constraints_markers_and_hashes(project, index):

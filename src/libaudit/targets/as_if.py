@@ -124,7 +124,7 @@ def python_distributions(environment: Environment) -> list[Distribution]:
 
 
 def no_wheel(name: str) -> Gap:
-    reason = "no wheel of it fits this Python and platform, so it and what only it requires were not audited"
+    reason = "no allowed release has a wheel that fits, so it and what only it requires were not audited"
     return Gap(GapKind.PACKAGE, name, None, reason)
 
 
