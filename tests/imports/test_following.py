@@ -43,6 +43,22 @@ FAILING = {
     "match": "match sys.platform:\n    case 'linux':\n        from . import _broken",
     "either way": "ctypes.CDLL('libabsent.so.1' if os.getpid() % 2 else 'libabsent.so.2')",
     "star of ctypes": "from ctypes import *\nif sizeof(c_void_p) > 2:\n    CDLL('libabsent.so.1')",
+    "method of a long class": "class Big:\n"
+    + "".join(
+        f"    def m{n}(\n        self,\n    ):\n        '''a\nb'''\n        return {n}\n" for n in range(30)
+    )
+    + "    def load(self):\n        if self.m7() == 7:\n            from . import _broken\nBig().load()",
+    "the caller's folder": """
+        import inspect
+        def folder():
+            return os.path.dirname(inspect.getfile(sys._getframe(1)))
+        ctypes.CDLL(folder() + "/libabsent.so")""",
+    "one of two modules' names": """
+        if os.getpid() % 2:
+            from .one import DLL
+        else:
+            from .other import DLL
+        DLL("libabsent.so.1")""",
     "module getattr": "from .lazy import engine",
     "absent function": "ctypes.CDLL(HERE + '/libplain.so').no_such_function.restype = None",
     "nothing found": "ctypes.CDLL(ctypes.util.find_library('absent')).absent_start()",
@@ -96,6 +112,8 @@ def app(tmp_path_factory):
     add_broken(package, folder, "_broken")
     package.library("libplain.so")
     package.file("lazy.py", "def __getattr__(name):\n    if name == 'engine':\n        import app._broken\n")
+    for name in ("one.py", "other.py"):
+        package.file(name, "from ctypes import CDLL as DLL\n")
     package.file("setter.py", "import os\nos.environ['APP_ENGINE'] = 'native'\n")
 
     def with_source(source):
@@ -140,6 +158,60 @@ def test_a_name_that_cannot_be_computed_is_a_gap(app):
     report = app("import pickle\nctypes.CDLL(pickle.loads(pickle.dumps('libm.so.6')))").scan()
     assert [(gap.kind, gap.distribution) for gap in report.gaps] == [("name", "app")]
     assert not has_error(report)
+
+
+def test_an_opener_that_cannot_be_followed_is_a_gap(app):
+    report = app("import pickle\nDLL = pickle.loads(pickle.dumps(ctypes.CDLL))\nDLL('libm.so.6')").scan()
+    assert [gap.kind for gap in report.gaps] == ["name"]
+
+
+def large_package(venv, rounds, action):
+    """It has used up its steps by the time that it acts, through a chain of calls."""
+    work = "def work():\n    import os\n    return [n for n in range(500)]\n"
+    busy = "".join(f"{work}work()\n" for _ in range(rounds))
+    package = venv.package("app", "from . import _core, busy, last\nlast.first()\n")
+    package.extension()
+    package.file("busy.py", busy)
+    package.file(
+        "last.py", "from . import acting\ndef first():\n    second()\ndef second():\n    acting.act()\n"
+    )
+    package.file("acting.py", f"import ctypes\ndef act():\n    {action}\n")
+    return package
+
+
+@pytest.mark.parametrize(("name", "fails"), [("libabsent.so.1", True), ("libm.so.6", False)])
+def test_a_skimmed_package_is_named_and_followed_to_its_libraries(venv, name, fails):
+    large_package(venv, 8, f"ctypes.CDLL({name!r})")
+    report = venv.scan()
+    assert (venv.run("import app").returncode != 0, has_error(report)) == (fails, fails)
+    assert any(limit.endswith("import or load: app") for limit in report.limits)
+
+
+@pytest.mark.parametrize("rounds", [8, 200])
+def test_a_large_package_with_a_broken_extension_is_followed_or_is_a_gap(venv, tmp_path, rounds):
+    add_broken(large_package(venv, rounds, "from . import _broken"), tmp_path, "_broken")
+    report = venv.scan()
+    assert venv.run("import app").returncode != 0
+    assert (has_error(report), [gap.kind for gap in report.gaps]) == (
+        (True, []) if rounds == 8 else (False, ["source"])
+    )
+
+
+def test_compiled_code_whose_requirement_is_broken_is_a_gap(venv, tmp_path):
+    add_broken(venv.package("base"), tmp_path, "_core")
+    venv.package("user", requires=["base"]).extension()
+    venv.package("stranger").extension()
+    assert [(gap.kind, gap.distribution) for gap in venv.scan().gaps] == [("condition", "user")]
+
+
+def test_the_modules_of_a_namespace_package_are_its_top_level(venv):
+    package = venv.package("wrapper", "")
+    package.file("gpu.py", "import ctypes\nctypes.CDLL('libabsent.so.1')\n")
+    (package.folder / "__init__.py").unlink()
+    assert venv.run("import wrapper.gpu").returncode != 0
+    assert [finding.imports for finding in venv.scan().findings if finding.severity == "error"] == [
+        ("wrapper.gpu",)
+    ]
 
 
 def test_a_module_without_source_is_a_gap(venv):
