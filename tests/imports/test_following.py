@@ -214,6 +214,11 @@ def test_the_modules_of_a_namespace_package_are_its_top_level(venv):
     ]
 
 
+def test_an_extension_beside_its_package_is_named_too(venv, tmp_path):
+    add_broken(venv.package("app", "import app_native\n"), tmp_path, "../app_native")
+    assert [f.modules for f in venv.scan().findings if f.severity == "error"] == [("app", "app_native")]
+
+
 def test_a_module_without_source_is_a_gap(venv):
     package = venv.package("app", "from . import _core, hidden\n")
     package.extension()

@@ -163,6 +163,12 @@ class Failure:
     def imports(self) -> tuple[Request, ...]:
         return self.run.imports_of([self.attempt, *([self.culprit] if self.culprit and self.better else [])])
 
+    @property
+    def _own_module(self) -> list[str]:
+        """The failing module, where it is public and at the top level, so that it may be imported by itself."""
+        names = [module.name for module in self.attempt.importers[-1:]] if self.attempt.fatal else []
+        return [name for name in names if name.isidentifier() and not name.startswith("_")]
+
     def outcome(self, imports: Sequence[Request] | None = None) -> str:
         """The first half of a headline."""
         imports = self.imports if imports is None else imports
