@@ -151,3 +151,14 @@ def test_the_module_that_brings_the_wrong_library_is_named(venv, tmp_path):
     remedies = only(libaudit.scan(venv.path, env=variables), "load-missing-symbol").remedies
     assert (remedies[0].command, remedies[0].checked) == ("module unload shared/1.0-GCC", True)
     assert not any("other/2.0" in remedy.summary for remedy in remedies)
+
+
+def test_a_remedy_that_is_tried_on_a_sample_is_not_marked(contended, builds, monkeypatch):
+    for name in ("second", "third"):
+        package = contended.package(name)
+        package.file("libshared.so.1", builds.library["new"].read_bytes())
+        package.file("_core.abi3.so", builds.module["new"].read_bytes())
+    assert all(remedy.checked for remedy in only(contended.scan(), "load-missing-symbol").remedies[:2])
+    monkeypatch.setattr("libaudit.audit.remedies._MOST_SCENARIOS", 2)
+    for remedy in only(contended.scan(no_cache=True), "load-missing-symbol").remedies[:2]:
+        assert remedy.summary.endswith("(tried on 2 of 3 sets of imports)") and not remedy.checked

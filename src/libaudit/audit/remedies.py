@@ -15,6 +15,7 @@ from libaudit.rules.drafts import Draft, Proposal, describe_imports, request_nam
 from libaudit.wording import canonical_name, listed
 
 _MOST_NAMES = 8
+_MOST_SCENARIOS = 50
 
 
 def remedies_for(case: Case, further: Sequence[Case], verifier: Verifier) -> Iterator[Remedy]:
@@ -62,33 +63,49 @@ def experiment_for(draft: Draft, scenario: Scenario) -> Experiment:
 def _change_for_all(
     proposal: Proposal, scenario: Scenario, cases: Sequence[Case], verifier: Verifier
 ) -> Remedy:
-    (draft, run), *further = cases
+    (draft, run), *further = sample = _sample_of(cases)
     for other in further:
         if not verifier.also_cures(other, replace(scenario, imports=other.draft.imports)):
             return _in_part(proposal, cases[0], other.draft.imports)
     experiment = None if scenario.removed else experiment_for(draft, scenario)
-    return Remedy(proposal.summary, command_for(proposal.changes, run), True, experiment)
+    summary, command = proposal.summary + _how_far(sample, cases), command_for(proposal.changes, run)
+    return Remedy(summary, command, len(sample) == len(cases), experiment)
 
 
 def _order_for_all(proposal: Proposal, cases: Sequence[Case], verifier: Verifier) -> Remedy:
     """One order for all cases: whatever has to come first in any of them, and then the rest."""
-    draft, run = cases[0]
+    (draft, run), sample = cases[0], _sample_of(cases)
+    tried = {case.run for case in sample}
     early: dict[Request, None] = {}
     late: dict[Request, None] = {}
     for case in cases:
         first = next(filter(None, map(_moved_first, [*case.draft.proposals, proposal])))
         rest = dict.fromkeys(request for request in case.draft.imports if request != first)
         contradicts = first in late or not early.keys().isdisjoint(rest)
-        if contradicts or not verifier.also_cures(case, Scenario((first, *rest))):
+        if contradicts or (case.run in tried and not verifier.also_cures(case, Scenario((first, *rest)))):
             return _in_part(proposal, cases[0], case.draft.imports)
         early[first] = None
         late |= rest
     scenario = Scenario((*early, *late))
     before, after = (listed((request_name(run, r) for r in part), _MOST_NAMES) for part in (early, late))
-    is_checked = verifier.is_free_of((case.draft.fingerprint for case in cases), scenario)
+    fingerprints = (case.draft.fingerprint for case in cases)
+    is_checked = len(sample) == len(cases) and verifier.is_free_of(fingerprints, scenario)
     return Remedy(
-        f"{run.host.verb} {before} before {after}", None, is_checked, experiment_for(draft, scenario)
+        f"{run.host.verb} {before} before {after}{_how_far(sample, cases)}",
+        None,
+        is_checked,
+        experiment_for(draft, scenario),
     )
+
+
+def _sample_of(cases: Sequence[Case]) -> Sequence[Case]:
+    """Each costs a simulation for each remedy, and hundreds of packages may share one cause."""
+    count = min(len(cases), _MOST_SCENARIOS)
+    return [cases[number * len(cases) // count] for number in range(count)]
+
+
+def _how_far(sample: Sequence[Case], cases: Sequence[Case]) -> str:
+    return "" if len(sample) == len(cases) else f" (tried on {len(sample)} of {len(cases):,} sets of imports)"
 
 
 def _moved_first(proposal: Proposal) -> Request | None:
