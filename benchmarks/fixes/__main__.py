@@ -53,10 +53,11 @@ class Trial:
         return [*sorted(broken), *(f"{a} requires {b}" for a, b in sorted(self.copy.unmet() - self.unmet))]
 
     def try_fix(self):
-        """The plan fills the caches, so that the real imports of --apply can do without a network."""
-        result = self.libaudit("fix")[1]
-        if result["plan"]:
+        if "mpi" in json.dumps(self.cases):
+            self.libaudit("fix")  # fills the caches, so that the real imports can do without a network
             result = self.libaudit("fix", "--apply", "--offline", wrap=OFFLINE)[1]
+        else:
+            result = self.libaudit("fix", "--apply")[1]
         steps = "; ".join(step["summary"] for step in result["plan"])
         removes = any(package["after"] is None for step in result["plan"] for package in step["packages"])
         harm = self.harm(removes=removes) if steps else []

@@ -4,13 +4,17 @@ from pathlib import Path
 
 import pytest
 
-from tests.fixing.shelf import Builds, Shelf
-from tests.support.building import Venv
+from tests.fixing.shelf import Builds, Shelf, SlimVenv, copy_python
 
 
 @pytest.fixture(scope="session")
 def builds(tmp_path_factory):
     return Builds(tmp_path_factory.mktemp("builds"))
+
+
+@pytest.fixture(scope="session")
+def python(tmp_path_factory):
+    return copy_python(tmp_path_factory.mktemp("python").resolve())
 
 
 @pytest.fixture
@@ -29,9 +33,14 @@ def shelf(tmp_path, monkeypatch, builds):
 
 
 @pytest.fixture
-def outdated(shelf, tmp_path):
-    """`import app` fails, since the library in base 1.0 lacks a function. It lies in a project's folder."""
-    venv = Venv(tmp_path / "project/.venv")
+def venv(tmp_path, python):
+    """It lies in a project's folder."""
+    return SlimVenv(tmp_path / "project/.venv", python)
+
+
+@pytest.fixture
+def outdated(shelf, venv):
+    """`import app` fails, since the library in base 1.0 lacks a function."""
     shelf.add("app", "1.0", needs="new", requires=["base"])
     shelf.add("base", "1.0", ships="old")
     shelf.install(venv, "app base")

@@ -2,14 +2,20 @@
 
 import hashlib
 import os
+import platform
+import shutil
 import subprocess
+import sys
+import sysconfig
+from pathlib import Path
 
 from libaudit import api
 from libaudit.policy.policy import load_policy
-from tests.support.building import compile_library
+from tests.support.building import Venv, compile_library
 from tests.support.packing import LINUX_TAG, pack_wheel
 from tests.support.tools import tool
 
+_EXTENSIONS = ("_ctypes", "_struct", "math", "select", "_posixsubprocess", "fcntl")
 CORE = "from ._core import call\n"
 
 
@@ -30,6 +36,32 @@ class Builds:
                 runpath="$ORIGIN:$ORIGIN/../base",
                 defines=["MODULE=_core", f"CALLS={calls}"],
             )
+
+
+def copy_python(prefix):
+    """The running Python with few of its extension modules, each of which a scan would simulate."""
+    library = Path(sysconfig.get_path("stdlib"))
+    own = prefix / "lib" / library.name
+    for folder in (prefix / "bin", own / "lib-dynload", own / "site-packages"):
+        folder.mkdir(parents=True)
+    shutil.copy(os.path.realpath(sys.executable), prefix / "bin/python")
+    kept = [path for path in library.iterdir() if not (own / path.name).exists()]
+    kept += [path for name in _EXTENSIONS for path in library.glob(f"lib-dynload/{name}.*")]
+    for path in (*kept, *library.parent.glob("libpython*")):
+        if path.name != "EXTERNALLY-MANAGED":
+            (own.parent / path.relative_to(library.parent)).symlink_to(path)
+    return prefix / "bin/python"
+
+
+class SlimVenv(Venv):
+    def __init__(self, path, python):
+        self.path, self.python = path.resolve(), path.resolve() / "bin/python"
+        self.site = self.path / "lib/python{}.{}/site-packages".format(*sys.version_info)
+        for folder in (self.site, self.python.parent):
+            folder.mkdir(parents=True)
+        self.python.symlink_to(python)
+        settings = f"include-system-site-packages = false\nversion = {platform.python_version()}\n"
+        (self.path / "pyvenv.cfg").write_text(f"home = {python.parent}\n{settings}")
 
 
 class Shelf:

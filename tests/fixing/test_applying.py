@@ -139,12 +139,9 @@ def test_two_runs_do_not_interleave(fixable):
                 run(fixable.path)
 
 
-def test_a_systems_own_python_is_refused(shelf):
-    python = os.path.realpath(sys.executable)
-    if os.path.isdir(os.path.join(sys.base_prefix, "conda-meta")):
-        pytest.skip("needs a Python that is not conda's")
+def test_a_systems_own_python_is_refused(python):
     with pytest.raises(libaudit.TargetError, match="a system's own Python"):
-        apply(python, lambda step: pytest.fail(step) if step.startswith("simulating") else None)
+        apply(python)
 
 
 def test_fixes_are_undone_last_first(tmp_path):

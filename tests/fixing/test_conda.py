@@ -1,18 +1,14 @@
 """A fix of a conda prefix. Its Python is a copy of the running one."""
 
 import json
-import os
 import platform
-import shutil
 import subprocess
 import sys
-import sysconfig
-from pathlib import Path
 
 import pytest
 
 from libaudit.fixing.places import undo
-from tests.fixing.shelf import applied, moves, tree
+from tests.fixing.shelf import applied, copy_python, moves, tree
 from tests.support.indexes import pack_conda
 
 pytest.importorskip("rattler", reason="needs py-rattler")
@@ -25,13 +21,8 @@ def prefix(tmp_path, builds, monkeypatch):
     """`import app` fails with libshared 1, which the user has asked for."""
     monkeypatch.setenv("RATTLER_CACHE_DIR", str(tmp_path / "cache"))
     prefix, channel = tmp_path.resolve() / "project/env", tmp_path / "channel"
-    for folder in ("bin", "conda-meta", f"{LIBRARY}/site-packages"):
-        (prefix / folder).mkdir(parents=True)
-    shutil.copy(os.path.realpath(sys.executable), prefix / "bin/python")
-    for path in Path(sysconfig.get_path("stdlib")).iterdir():
-        if path.name not in ("site-packages", "lib-dynload", "__pycache__"):
-            (prefix / LIBRARY / path.name).symlink_to(path)
-    (prefix / LIBRARY / "lib-dynload").mkdir()
+    copy_python(prefix)
+    (prefix / "conda-meta").mkdir()
     place = f"{LIBRARY}/site-packages"
     app = {f"{place}/app/__init__.py": b"from ._core import call\n"}
     app[f"{place}/app/_core.abi3.so"] = builds.module["new"].read_bytes()

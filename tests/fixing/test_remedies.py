@@ -26,7 +26,8 @@ def printed(target, make):
 
 
 @pytest.mark.parametrize("installer", ["uv", "pip"])
-def test_a_reinstall_keeps_the_release(venv, shelf, sh, installer):
+def test_a_reinstall_keeps_the_release(tmp_path, shelf, sh, installer):
+    venv = Venv(tmp_path / "env")  # pip needs the whole standard library
     for version in ("1.0", "2.0"):
         shelf.add("app", version, needs="old", ships="old")
     shelf.install(venv, "app==1.0")
@@ -86,9 +87,8 @@ def test_a_package_from_a_file_is_not_fetched_by_its_name(venv, shelf):
     assert printed(venv.path, lambda find: [Upgrade(find("app"))]) is None
 
 
-def test_an_upgrade_in_a_uv_project_outlasts_the_next_sync(shelf, sh, tmp_path):
-    project = tmp_path / "project"
-    venv = Venv(project / ".venv")
+def test_an_upgrade_in_a_uv_project_outlasts_the_next_sync(venv, shelf, sh):
+    project = venv.path.parent
     shelf.add("base", "1.0")
     shelf.add("app", "1.0", requires=["base"])
     (project / "pyproject.toml").write_text('[project]\nname = "p"\nversion = "1"\ndependencies = ["app"]\n')

@@ -26,20 +26,20 @@ def test_the_nearest_release_that_works_is_found_in_few_steps(outdated, shelf):
 
 
 @pytest.mark.parametrize("upward", [True, False])
-@pytest.mark.parametrize("boundary", range(1, 24))
-def test_a_walk_finds_every_boundary(boundary, upward):
+def test_a_walk_finds_every_boundary(upward):
     known = [f"{major}.{minor}.{patch}" for major in (1, 2) for minor in (0, 1, 2, 9) for patch in (0, 1, 4)]
     known = known if upward else known[::-1]
 
     def pick(versions, lowest):
         return (min if lowest else max)(SpecifierSet(versions).filter(known), key=Version, default=None)
 
-    bad = known[0]
-    for version in walks.outwards(bad, upward, THOROUGH, pick):
-        if version in known[boundary:]:
-            break
-        bad = version
-    assert walks.narrowed(bad, version, upward, pick, known[boundary:].__contains__)[0] == known[boundary]
+    for boundary in range(1, len(known)):
+        bad, good = known[0], known[boundary:]
+        for version in walks.outwards(bad, upward, THOROUGH, pick):
+            if version in good:
+                break
+            bad = version
+        assert walks.narrowed(bad, version, upward, pick, good.__contains__)[0] == good[0]
 
 
 def test_what_is_damaged_is_restored_before_another_release_is_tried(venv, shelf):

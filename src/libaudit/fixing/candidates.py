@@ -83,9 +83,7 @@ class Leads:
         return list(dict.fromkeys([*found, *filter(self._is_free, holders)]))[: _MOST_SUSPECTS + 2]
 
     def _is_free(self, package: Distribution) -> bool:
-        """An index's package with the name of one from elsewhere may be anyone's."""
-        is_known = package in self.environment.distributions and package.version is not None
-        return is_known and may_move(package) and not origin_of(self.environment, package)
+        return may_move(self.environment, package)
 
     @cached_property
     def _wishes(self) -> list[tuple[str, str]]:
@@ -166,13 +164,9 @@ class Leads:
         for key, versions in self._wishes:
             if (package := self.environment.distribution(key)) in self.suspects and package:
                 wish = pin("", kind_of(package), key, versions)
-                if move := self._meeting_too(Need(wish, package, False), completion):
+                pins = {key: [*completion.pins.get(key, ()), wish]}
+                if move := self._meeting(Need(wish, package, False), replace(completion, pins=pins)):
                     yield [move]
-
-    def _meeting_too(self, need: Need, completion: Completion) -> Move | None:
-        key = need.demand.key
-        pins = {**completion.pins, key: [*completion.pins.get(key, ()), need.demand]}
-        return self._meeting(need, replace(completion, pins=pins))
 
     def other_builds(self, completion: Completion) -> Candidates:
         """Of the installed release."""

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from libaudit.fetching import wheels
 from libaudit.fetching.base import NEWEST_GLIBC, Destination, Unresolvable
+from libaudit.files.system import is_within
 from libaudit.fixing.edits import Kind, Move, installed
 from libaudit.fixing.indexes import Indexes
 from libaudit.fixing.needs import constraints_of
@@ -15,6 +16,7 @@ from libaudit.packages import conda_specs
 from libaudit.packages.demands import Demand, can_all_hold, demands_of
 from libaudit.packages.distributions import Distribution
 from libaudit.packages.environment import Environment
+from libaudit.packages.managers import origin_of
 from libaudit.targets.as_if import conda_channels, destination_of
 from libaudit.wording import canonical_name, dotted
 
@@ -137,5 +139,11 @@ def _likeness(move: Move, old: Distribution | None) -> float:
     return difflib.SequenceMatcher(None, ours, theirs).ratio() if old else 0
 
 
-def may_move(package: Distribution) -> bool:
-    return package.is_installed and not (package.kind == "conda" and package.key in _NEVER_MOVED)
+def may_move(environment: Environment, package: Distribution) -> bool:
+    """Not one of a base interpreter. An index's namesake of one from elsewhere may be anyone's."""
+    if package not in environment.distributions or not package.version or origin_of(environment, package):
+        return False
+    if package.kind == "conda":
+        return environment.kind == "conda" and package.key not in _NEVER_MOVED
+    prefix = environment.files.real(environment.interpreter.prefix or "") or ""
+    return environment.kind not in ("venv", "conda") or is_within(package.base, prefix)

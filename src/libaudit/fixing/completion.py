@@ -11,7 +11,6 @@ from libaudit.fixing.states import State
 from libaudit.packages.demands import Demand
 from libaudit.packages.distributions import Distribution
 from libaudit.packages.environment import Environment
-from libaudit.packages.managers import origin_of
 from libaudit.packages.overwrites import overwrites
 from libaudit.wording import numbers_in
 
@@ -62,7 +61,7 @@ class Completion:
             return (
                 None if demand.by.key in moved or not found else self._following(demand.by, found, was, now)
             )
-        if found and not _is_free(now, found):
+        if found and not may_move(now, found):
             return None
         kind = kind_of(found or demand.by)
         bounds = bounds_on(now, demand.key, kind)
@@ -89,7 +88,7 @@ class Completion:
         """Packages that are released together bear one number. Others go one step the same way."""
         earlier = was.distribution(leader.key)
         if not (
-            _is_free(now, package) and package.version and leader.version and earlier and earlier.version
+            may_move(now, package) and package.version and leader.version and earlier and earlier.version
         ):
             return None
         kind, version = kind_of(package), package.version.partition("+")[0]
@@ -99,10 +98,6 @@ class Completion:
         if package.version == earlier.version:
             versions = f"=={leader.version.partition('+')[0]}"
         return self.catalogue.pick(now, package.name, kind, versions, bounds, lowest=upward)
-
-
-def _is_free(environment: Environment, package: Distribution) -> bool:
-    return package in environment.distributions and may_move(package) and not origin_of(environment, package)
 
 
 def _sharing_files(was: Environment, now: Environment, moves: Sequence[Move]) -> Iterator[Distribution]:

@@ -122,5 +122,8 @@ def wishes_of(cures: Sequence[Cure], base: State) -> list[Wish]:
             before = old.version if old else None
             instead_of = earlier.key if earlier and earlier.version is None and old is None else None
             build = move.build if before == move.version else None
-            wishes[move.place] = Wish(move.name, move.kind, before, move.version, build, instead_of)
+            to_conda = move.kind == "wheel" and any(
+                m.place == (move.key, "conda") and m.version for m in moves
+            )
+            wishes[move.place] = Wish(move.name, move.kind, before, move.version, build, instead_of, to_conda)
     return list(wishes.values())

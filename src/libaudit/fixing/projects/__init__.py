@@ -78,9 +78,9 @@ class Project:
         includes = [document for document in self.others if isinstance(document, RequirementsFile)]
         elsewhere = {wish for document in includes for wish in document.named(wishes)}
         for document in (*self.main, *self.others) if wishes else ():
-            own = wishes
+            own = [wish for wish in wishes if document.knows_conda or not wish.goes_to_conda]
             if isinstance(document, RequirementsFile) and document in self.main and document.includes:
-                own = [wish for wish in wishes if wish not in elsewhere or wish in document.named(wishes)]
+                own = [wish for wish in own if wish not in elsewhere or wish in document.named(wishes)]
             if (text := document.edited(own, adds=document in self.main)) != document.text:
                 name = os.path.basename(document.path)
                 lines = difflib.unified_diff(

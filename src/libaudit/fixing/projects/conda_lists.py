@@ -30,6 +30,8 @@ class _Item(NamedTuple):
 
 
 class EnvironmentFile(Document):
+    knows_conda = True
+
     def _items(self) -> Iterator[_Item]:
         is_inside, pip_depth = False, None
         for number, line in enumerate(self.text.split("\n")):
@@ -52,7 +54,9 @@ class EnvironmentFile(Document):
     def edited(self, wishes: Sequence[Wish], adds: bool) -> str:
         lines, items = [[line] for line in self.text.split("\n")], list(self._items())
         if not items:
-            raise TargetError(f"{self.path} cannot be edited: list its dependencies one to a line")
+            raise TargetError(
+                f"{self.path} cannot be edited: list its dependencies one to a line, or give --no-project"
+            )
         named = set()
         for item in items:
             wish = (

@@ -34,6 +34,8 @@ class Wish:
     """Given only where the release stays."""
     instead_of: str | None = None
     """The canonical name of the wheel whose place it takes."""
+    goes_to_conda: bool = False
+    """The wheel is removed, and conda's package meets whatever asks pip for it."""
 
     @property
     def key(self) -> str:
@@ -59,6 +61,8 @@ class Wish:
 
 class Document:
     """It is written back in its own encoding, with its own line endings."""
+
+    knows_conda = False
 
     def __init__(self, path: str, applies: Applies) -> None:
         self.path, self.applies = path, applies

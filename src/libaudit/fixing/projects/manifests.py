@@ -29,6 +29,7 @@ class Manifest(TomlDocument):
         """`tool` is the one that locks it."""
         super().__init__(path, applies)
         self._tool = tool
+        self.knows_conda = tool == "pixi"
         self._pixi = () if os.path.basename(path) == "pixi.toml" else ("tool", "pixi")
 
     def _lists(self, tree: Any) -> list[Any]:
