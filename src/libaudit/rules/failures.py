@@ -165,7 +165,7 @@ class Failure:
 
     @property
     def _own_module(self) -> list[str]:
-        """The failing module, where it is public and at the top level, so that it may be imported by itself."""
+        """The failing module, if it is public and at the top level, since people import those too."""
         names = [module.name for module in self.attempt.importers[-1:]] if self.attempt.fatal else []
         return [name for name in names if name.isidentifier() and not name.startswith("_")]
 
@@ -242,7 +242,7 @@ class Failure:
             imports=self.imports if imports is None else imports,
             modules=[]
             if request is START_UP and self.run.host.name == "Python"
-            else [request_name(self.run, request)],
+            else [request_name(self.run, request), *self._own_module],
             proposals=proposals,
             terms=[
                 os.path.basename(problem.name),
