@@ -95,14 +95,14 @@ class ImportSystem:
         vars(run).update(vars(again))
         return works
 
-    def _again(self, run: Run, world: World) -> tuple[Run, bool]:
-        """All that was asked of the run, with every module evaluated anew."""
+    def _again(self, run: Run, world: World, only: Request | None = None) -> tuple[Run, bool]:
+        """All that was asked of the run, or only this, with every module evaluated anew."""
         state, world.memory.doubted = state_of(run), self._doubted
         again = state.origin.fork()
         path = tuple(self._environment.import_path.folders)
         again.host_state = fresh = PythonState(world, state.origin, path)
         works = True
-        for action in state.actions:
+        for action in [partial(self._perform, only)] if only else state.actions:
             fresh.actions.append(action)
             works = action(again)
         return again, works
@@ -142,14 +142,15 @@ class ImportSystem:
                 return self._settle(context, raised)
         return True
 
-    def _settle(self, context: Context, raised: Raised) -> bool:
+    def _settle(self, context: Context, raised: Raised, alone: bool = False) -> bool:
+        """`alone`: the request itself raised, so the rest of an application need not be followed again."""
         run = context.run
         if not raised.is_native:
             return True
         if raised.cause is None and raised.place not in self._confirmed:
             world = World(is_shared=False, grants_all=True)
             world.memory.watched = frozenset(state_of(run).world.memory.near_failure)
-            healthy, _ = self._again(run, world)
+            healthy, _ = self._again(run, world, context.request if alone else None)
             if raised.place in state_of(healthy).plain_errors:
                 self._doubted.update(state_of(healthy).plain_errors)
                 raise _Misjudged

@@ -33,7 +33,7 @@ _ABSENCE = Instance(Ref("builtins.ModuleNotFoundError"), is_open=True)
 
 
 class Settle(Protocol):
-    def __call__(self, context: Context, raised: Raised) -> bool: ...
+    def __call__(self, context: Context, raised: Raised, alone: bool = False) -> bool: ...
 
 
 class Launching(Importing):
@@ -116,7 +116,7 @@ class Launching(Importing):
             except Raised as raised:
                 if is_expected or not raised.is_native:
                     raise
-                self._settle(self._context(True), raised)
+                self._settle(self._context(True), raised, alone=True)
                 self._asked[key] = certainty
                 return Library(None) if mode else UNKNOWN
             if len(run.attempts) == attempts and name.partition(".")[0] in STANDARD_MODULES:
