@@ -78,3 +78,12 @@ def test_a_private_module_for_a_later_numpy(venv, main_needs, source, severity):
     for name, oldest in (("_core", main_needs), ("_strings", "2.0")):
         app.extension("numpy_user.c", name=name, defines=['CORE="numpy._core"', f'OLDEST="{oldest}"'])
     assert only(venv.scan(), "numpy-abi").severity == severity
+
+
+@pytest.mark.parametrize(
+    ("version", "size", "fails"), [("1.21.6", 96, True), ("1.21.6", 88, False), ("1.22.0", 96, False)]
+)
+def test_a_cython_module_that_knows_a_larger_array(venv, version, size, fails):
+    with_numpy(venv, version)
+    venv.package("app").extension("numpy_types.c", defines=['CORE="numpy.core"', f"ARRAY_SIZE={size}"])
+    assert alarms(venv.scan()) == ["error numpy-abi"] * fails

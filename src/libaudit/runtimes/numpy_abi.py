@@ -6,6 +6,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from libaudit.binaries.contents import find_text, texts_present
+from libaudit.binaries.elf.calls import constants_beside
 from libaudit.binaries.records import Binary
 from libaudit.memo import remembered
 from libaudit.packages.distributions import Distribution
@@ -17,6 +18,9 @@ _TABLE = "_ARRAY_API"
 _SIZE_CHANGED = "size changed, may indicate binary incompatibility"
 _C_API_FAILURE = "module compiled against ABI version"
 _ITERATOR = "flatiter"
+_ARRAY_SIZES = {80: (1, 0), 88: (1, 20), 96: (1, 22)}
+"""In bytes, with the first release that has it."""
+LAST_GROWTH = max(_ARRAY_SIZES.values())
 _STARTER = re.compile(r"(?:init|import)_?(?:numpy|array)(?![a-z])|numpy(?:_|\d+)?init", re.IGNORECASE)
 
 
@@ -66,6 +70,17 @@ def starts_numpy_in(module: Binary, library: Binary) -> bool:
 def oldest_numpy(binary: Binary) -> tuple[int, ...] | None:
     text = find_text(binary, rb"C-API version 0x%x \(NumPy (\d+\.\d+)\)")
     return numbers_in(text) if text else None
+
+
+@remembered
+def oldest_by_layout(binary: Binary) -> tuple[int, ...] | None:
+    """A Cython module refuses an `ndarray` that is smaller than the one that it was compiled with."""
+    if "PyImport_ImportModule" not in binary.symbols.undefined:
+        return None
+    if len(texts_present(binary, _ITERATOR, _SIZE_CHANGED)) < 2:
+        return None
+    sizes = set(constants_beside(binary, "ndarray")) & _ARRAY_SIZES.keys()
+    return _ARRAY_SIZES[min(sizes)] if sizes else None
 
 
 def complaint_under_numpy_2(use: Use) -> str | None:

@@ -1,4 +1,4 @@
-"""The constants that x86-64 code hands to an imported function."""
+"""The constants that x86-64 code hands to the functions that it calls."""
 
 import re
 import struct
@@ -18,6 +18,9 @@ _PROLOGUE = rb"\x41?[\x50-\x57]|\x48\x83\xec."
 _STEP = re.compile(b"|".join((_SET, _COPY, _PROLOGUE)), re.DOTALL)
 _CALL = re.compile(rb"((?:%s)(?:%s){0,12})(\xe8|\x67\xe8|\xff\x15)(.{4})" % (_SET, _STEP.pattern), re.DOTALL)
 _STUB = re.compile(rb"(?:\xf3\x0f\x1e\xfa)?\xf2?\xff\x25(.{4})", re.DOTALL)
+_ADDRESS = re.compile(rb"[\x48\x4c]\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](.{4})", re.DOTALL)
+_SMALL_NUMBER = re.compile(rb"[\xb8-\xbf](.\0\0\0)", re.DOTALL)
+_NEAR = 24
 _ARGUMENT = {7: 0, 6: 1, 2: 2}
 """The places of edi, esi and edx, by their numbers."""
 
@@ -31,6 +34,29 @@ def constant_arguments(binary: Binary, function: str) -> Iterator[dict[int, int]
             yield from _calls(binary.headers.over(view), function)
     except BadBinary as damage:
         binary.damage.append(str(damage))
+
+
+def constants_beside(binary: Binary, text: str) -> Iterator[int]:
+    """For each place that takes the address of this string, the small numbers that it puts into registers."""
+    if not isinstance(binary, ElfBinary) or binary.platform.machine != "x86_64":
+        return
+    wanted = text.encode() + b"\0"
+    try:
+        with viewing(binary.contents) as view:
+            parts = [
+                (segment, view.read_some(segment.offset, min(segment.file_size, MAX_TABLE_BYTES)))
+                for segment in binary.headers.over(view).segments
+                if segment.kind == PT_LOAD
+            ]
+    except BadBinary as damage:
+        binary.damage.append(str(damage))
+        return
+    places = {s.address + m.start() for s, data in parts for m in re.finditer(re.escape(wanted), data)}
+    for segment, code in (part for part in parts if part[0].flags & PF_X):
+        for load in _ADDRESS.finditer(code):
+            if segment.address + load.end() + _signed(load[1]) in places:
+                around = code[max(load.start() - _NEAR, 0) : load.end() + _NEAR]
+                yield from map(_signed, _SMALL_NUMBER.findall(around))
 
 
 def _calls(image: ElfImage, function: str) -> Iterator[dict[int, int]]:

@@ -17,7 +17,8 @@ from libaudit.runtimes.numpy_abi import Use
 from libaudit.wording import dotted
 
 _REFUSAL = (
-    r"compiled using NumPy 1\.x|_ARRAY_API not found|multiarray failed to import|numpy\.dtype size changed"
+    r"compiled using NumPy 1\.x|_ARRAY_API not found|multiarray failed to import"
+    r"|numpy\.(dtype|ndarray) size changed"
     r"|module (was )?compiled against (NumPy )?(C-)?A[BP]I version"
 )
 
@@ -48,6 +49,10 @@ def _misfits(run: Run) -> list[_Misfit]:
         if run.owner(module) is own or attempt.request is START_UP:
             continue
         for file in closure([module]):
+            is_old = file is module and installed < numpy_abi.LAST_GROWTH
+            if is_old and (grown := numpy_abi.oldest_by_layout(file.binary)) and installed < grown:
+                found.append(_Misfit(attempt, file, Use.TYPES, True, installed, grown))
+                continue
             if not (build := numpy_abi.build_of(file.binary)):
                 continue
             oldest = numpy_abi.oldest_numpy(file.binary) if installed < (2,) else None
