@@ -157,7 +157,7 @@ def test_a_frozen_folder_that_has_lost_its_python(frozen, tmp_path):
     folder = shutil.copytree(frozen / "folder", tmp_path / "folder", symlinks=True)
     next(folder.glob("_internal/libpython*")).unlink()
     assert subprocess.run([folder / "app"], capture_output=True).returncode
-    assert any(f.message.startswith("starting app fails") for f in libaudit.scan(folder).findings)
+    assert [f.message.partition(":")[0] for f in libaudit.scan(folder).findings] == ["starting app fails"]
 
 
 def test_a_frozen_package_that_fails_under_a_condition_is_a_warning(project, frozen, tmp_path):

@@ -24,6 +24,8 @@ class FrozenHost(PythonHost):
 
     def launch(self, entry: Entry) -> Run:
         """Then each of the other extensions alone, since something in the bundle may import it."""
+        if (run := self.start()).attempts[0].fatal:
+            return run  # without its Python, every extension would fail too
         run, environment = super().launch(entry), self.environment
         _weigh_doubts(run)
         tried = {loaded.binary.path for attempt in run.attempts for loaded in attempt.outcome.added}
