@@ -145,7 +145,7 @@ class Leads:
                 yield list(map(again, packages))
         unmet = [n for n in needs_in(self.environment) if not n.is_met and n.demand.by in self.involved]
         for need in unmet:
-            if need.found in self.suspects and (move := self._meeting(need, completion)):
+            if need.found and self._is_free(need.found) and (move := self._meeting(need, completion)):
                 yield [move]
         if self.goal.cases[0].draft.rule in _LACKS_A_FILE:
             lacking = {need.demand.key: need for need in unmet if need.found is None}

@@ -13,6 +13,7 @@ from libaudit.fixing.edits import Edit, Move
 from libaudit.fixing.needs import newly_unmet
 from libaudit.fixing.states import Alarm, Key, State, worse_than
 from libaudit.fixing.trials import Bench, Budget, Spent, Trial
+from libaudit.fixing.walks import NEAREST
 from libaudit.results import Severity
 from libaudit.wording import listed
 
@@ -151,9 +152,10 @@ def _involved(alarm: Alarm) -> set[str]:
 
 
 def _strides(leads: Leads) -> Sequence[int]:
+    is_error = leads.goal.severity is Severity.ERROR
     if leads.has_a_plain_way_out or leads.lacks_a_foreign_library:
-        return releases.QUICK
-    return releases.THOROUGH if leads.goal.severity is Severity.ERROR else releases.USUAL
+        return releases.QUICK if is_error else (NEAREST,)
+    return releases.THOROUGH if is_error else releases.USUAL
 
 
 def _grouped(tried: dict[str, str]) -> Iterator[str]:

@@ -9,9 +9,9 @@ from libaudit.errors import UsageError
 from libaudit.fetching.base import Unresolvable
 from libaudit.fixing.completion import Completion, Unfit
 from libaudit.fixing.edits import Edit, Move, describe
-from libaudit.fixing.states import Alarm, State, alarms_in, worse_than
+from libaudit.fixing.states import Alarm, Alarms, State, alarms_in, worse_than
 from libaudit.hosts.python.requests import top_level_modules
-from libaudit.process.host import Progress
+from libaudit.process.host import Host, Progress
 from libaudit.process.run import Run
 from libaudit.results import GapKind
 from libaudit.wording import listed
@@ -90,9 +90,9 @@ class Bench:
         """The slow half, which audits everything."""
         self.budget.progress(f"auditing all with {trial.label}")
         try:
-            stays = self.goal.key in trial.state.alarms
-        except UsageError:
-            self.tried[trial.label] = "a module that was asked for is gone"
+            stays = self.goal.key in _alarms_of(trial.state)
+        except Unfit as reason:
+            self.tried[trial.label] = str(reason)
             return False
         if stays or trial.added:
             rules = listed(alarm.cases[0].draft.rule for alarm in trial.added)
@@ -134,20 +134,36 @@ class Bench:
                 public += names[:1] if is_kept and not any(map(now.path_of, names)) else []
             if lost := [name for name in public if was.path_of(name) and not now.path_of(name)]:
                 raise Unfit(f"it has no module {lost[0]}")
-        if self._first_run is not None:
-            run = now.run(draft.imports)
-            if self.goal.key in alarms_in([run], now.environment, platform):
+        if self._first_run is None:
+            if self.goal.key in _alarms_of(state):
                 raise Unfit(_STAYS)
-            if _doubts(run) > _doubts(self._first_run):
-                raise Unfit("it cannot be told whether the finding goes")
+            return
+        run = self._quick_run(now)
+        if self.goal.key in alarms_in([run], now.environment, platform):
+            raise Unfit(_STAYS)
+        if _doubts(run) > _doubts(self._first_run):
+            raise Unfit("it cannot be told whether the finding goes")
+
+    def _quick_run(self, host: Host) -> Run:
+        """What is wrong with the installation itself shows without any import."""
+        imports = self.goal.cases[0].draft.imports
+        run = host.run(imports)
+        run.stands_for_all = not imports
+        return run
 
     @cached_property
     def _first_run(self) -> Run | None:
         """None where it takes more than its own imports to show the finding."""
-        platform, draft = self.goal.key.platform, self.goal.cases[0].draft
-        host = self.state.sessions[platform].host
-        run = host.run(draft.imports)
-        return run if self.goal.key in alarms_in([run], host.environment, platform) else None
+        platform = self.goal.key.platform
+        run = self._quick_run(self.state.sessions[platform].host)
+        return run if self.goal.key in alarms_in([run], run.environment, platform) else None
+
+
+def _alarms_of(state: State) -> Alarms:
+    try:
+        return state.alarms
+    except UsageError as error:
+        raise Unfit("a module that was asked for is gone") from error
 
 
 def _doubts(run: Run) -> int:
