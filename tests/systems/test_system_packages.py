@@ -7,7 +7,7 @@ import pytest
 
 import libaudit
 from libaudit.systems import debian
-from tests.support.building import alarms, compile_library, only
+from tests.support.building import Package, alarms, compile_library, only
 from tests.support.command import libaudit_command
 from tests.support.packing import RootVenv, assemble_root
 from tests.support.reports import valid_report
@@ -198,3 +198,32 @@ def test_an_application_is_followed_past_its_failed_imports(venv, tmp_path):
     (script := tmp_path / "serve.py").write_text("import codes\ncodes.scan()\n")
     report = libaudit.scan([venv.path, script], system="debian:12")
     assert report.system_packages == ("libdmtx0b", "libmagic1", "libzbar0")
+
+
+@pytest.mark.parametrize(("runpath", "offered"), [("$ORIGIN/../../..", True), ("$ORIGIN", False)])
+def test_conda_forge_is_offered_where_the_search_reaches_the_prefix(image, stand_in, runpath, offered):
+    prefix, version = image.root / "opt/conda", image.site.parent.name
+    for folder in ("bin", f"lib/{version}"):
+        shutil.copytree(image.root / "usr" / folder, prefix / folder, symlinks=True)
+    (prefix / "conda-meta").mkdir()
+    (prefix / "conda-meta/python-3-0.json").write_text('{"name": "python", "version": "3", "files": []}')
+    (site := prefix / "lib" / version / "site-packages").mkdir()
+    package = Package(site, "app", "1.0", (), "app")
+    package.file("__init__.py", "from . import _core\n")
+    package.extension("caller.c", links=[stand_in("libodbc.so.2")], runpath=runpath)
+
+    finding = libaudit.scan("/opt/conda", root=image.root, imports=["app"]).findings[0]
+
+    assert any("unixodbc" in (remedy.command or "") for remedy in finding.remedies) == offered
+
+
+def test_a_search_in_a_branch_that_was_not_followed_joins_the_line(venv):
+    configured = """import ctypes, ctypes.util
+try:
+    path = input()
+except EOFError:
+    path = ctypes.util.find_library("pcap")
+ctypes.CDLL(path)
+"""
+    venv.package("capture", configured)
+    assert packages_for(venv, "import capture\n" + FIND.format("magic")) == ("libmagic1", "libpcap0.8")

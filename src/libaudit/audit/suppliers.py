@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from libaudit.hosts.python.evaluator.source import source_of
+from libaudit.hosts.python.find_library import find_library
 from libaudit.loader.records import Fault
 from libaudit.loader.system import glibc_release, system_file_name
 from libaudit.memo import remembered
@@ -14,6 +16,7 @@ from libaudit.systems.managers import Manager, Offer, manager_for
 from libaudit.systems.named import NamedSystem
 from libaudit.wording import library_stem
 
+_SEARCH_CALL = re.compile(r"""\bfind_library\(\s*["']([\w.+-]+)["']\s*\)""")
 _RELEASE_FIELD = re.compile(r"""^[ \t]*(ID|ID_LIKE|VERSION_ID)=["']?([^"'\r\n]*)""", re.MULTILINE)
 
 
@@ -61,18 +64,24 @@ def offers_for(manager: Manager, failure: Failure) -> list[Offer]:
 
 
 def offers_for_gaps(manager: Manager, run: Run) -> Iterator[Offer]:
-    """For a package that searches for a library in vain, and then opens one that could not be told."""
-    unsure = {gap.distribution for gap in run.gaps if gap.kind in (GapKind.NAME, GapKind.CONDITION)}
-    failed = {_package_behind(run, attempt) for attempt in run.attempts if attempt.fatal}
-    for search in run.empty_searches:
-        if search.request.certainty >= Certainty.REQUIRED and _package_behind(run, search) in unsure - failed:
-            offer = _offer(manager, run, search.outcome.problems[0].name, is_search=True)
-            if offer and not offer.is_for_development:
-                yield offer
-
-
-def _package_behind(run: Run, attempt: Attempt) -> str:
-    return run.environment.owner(attempt.importers[-1].path).name if attempt.importers else ""
+    """For a package that opens a library which could not be told: those that it may look for in vain."""
+    environment = run.environment
+    required = {request.name for request in run.requests if request.certainty >= Certainty.REQUIRED}
+    gaps = (gap for gap in run.gaps if gap.kind in (GapKind.NAME, GapKind.CONDITION))
+    unsure = {gap.distribution for gap in gaps if gap.module in required}
+    unsure -= {environment.owner(a.importers[-1].path).name for a in run.attempts if a.fatal and a.importers}
+    if not unsure or environment.platform.libc != "glibc":
+        return
+    searches = (a for a in run.empty_searches if environment.owner(a.importers[-1].path).name in unsure)
+    names = [search.outcome.problems[0].name for search in searches]
+    # The search itself may lie in a branch that was not followed.
+    for module in run.imported:
+        if module.path.endswith(".py") and environment.owner(module.path).name in unsure:
+            source = source_of(environment, module.path)
+            wanted = _SEARCH_CALL.findall(source.text if source else "")
+            names += (f"lib{name}.so" for name in wanted if not find_library(run, name))
+    offers = (_offer(manager, run, name, is_search=True) for name in names)
+    yield from (offer for offer in offers if offer and not offer.is_for_development)
 
 
 def _misses_beside(failure: Failure) -> Iterator[Attempt]:
