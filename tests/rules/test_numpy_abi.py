@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.building import alarms, only
+from tests.support.building import alarms, compile_library, only
 
 
 def with_numpy(venv, version):
@@ -87,3 +87,19 @@ def test_a_cython_module_that_knows_a_larger_array(venv, version, size, fails):
     with_numpy(venv, version)
     venv.package("app").extension("numpy_types.c", defines=['CORE="numpy.core"', f"ARRAY_SIZE={size}"])
     assert alarms(venv.scan()) == ["error numpy-abi"] * fails
+
+
+@pytest.mark.parametrize(
+    ("source", "requires", "fails"),
+    [("numpy_types.c", [], True), ("numpy_types.c", ["numpy"], False), ("numpy_user.c", [], False)],
+)
+def test_a_cython_module_that_does_not_ask_for_the_numpy_that_it_imports(venv, source, requires, fails):
+    venv.package("app", requires=requires).extension(source, defines=['CORE="numpy._core"'])
+    assert ("error numpy-abi" in alarms(venv.scan())) == fails
+
+
+@pytest.mark.parametrize(("source", "fails"), [("numpy_types.c", True), ("numpy_user.c", False)])
+def test_only_cython_is_sure_to_import_a_broken_numpy(venv, tmp_path, source, fails):
+    venv.package("numpy").extension(links=[compile_library(tmp_path / "libgone.so", "provider.c")])
+    venv.package("app").extension(source, defines=['CORE="numpy._core"'])
+    assert any(finding.severity == "error" for finding in venv.scan("app").findings) == fails

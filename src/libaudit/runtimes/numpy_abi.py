@@ -73,11 +73,16 @@ def oldest_numpy(binary: Binary) -> tuple[int, ...] | None:
 
 
 @remembered
+def imports_types(binary: Binary) -> bool:
+    """Cython's `cimport numpy` imports NumPy as the module starts. C code may do so later, or never."""
+    can_import = "PyImport_ImportModule" in binary.symbols.undefined
+    return can_import and len(texts_present(binary, _ITERATOR, _SIZE_CHANGED)) == 2
+
+
+@remembered
 def oldest_by_layout(binary: Binary) -> tuple[int, ...] | None:
     """A Cython module refuses an `ndarray` that is smaller than the one that it was compiled with."""
-    if "PyImport_ImportModule" not in binary.symbols.undefined:
-        return None
-    if len(texts_present(binary, _ITERATOR, _SIZE_CHANGED)) < 2:
+    if not imports_types(binary):
         return None
     sizes = set(constants_beside(binary, "ndarray")) & _ARRAY_SIZES.keys()
     return _ARRAY_SIZES[min(sizes)] if sizes else None

@@ -32,6 +32,7 @@ from libaudit.hosts.python.standard_library import is_built_in
 from libaudit.loader.records import LoadedObject, Mode
 from libaudit.process.run import Attempt, Caught, Request, Run
 from libaudit.results import GapKind
+from libaudit.runtimes import numpy_abi
 
 _NO_FILE = Module("", "", "namespace", None)
 _DEEPEST = 120
@@ -365,7 +366,7 @@ class Importing:
         backend = self._finder.find("_cffi_backend")
         if backend and backend.kind == "foreign" and native_imports.is_made_by_cffi(loaded.binary):
             self.import_name(backend.name)  # the file is searched only where this would fail
-        if "numpy" not in self._state.modules and native_imports.starts_numpy(loaded.binary):
+        if "numpy" not in self._state.modules and numpy_abi.imports_types(loaded.binary):
             self._import_within("numpy", True)
         for name in native_imports.imports_in_source(environment, module):
             self._import_within(name, name.partition(".")[0] == module.lineage[0].name)

@@ -10,30 +10,20 @@ from libaudit.hosts.python.evaluator.source import Source, decode_source
 from libaudit.hosts.python.modules import Module
 from libaudit.memo import remembered
 from libaudit.packages.environment import Environment
-from libaudit.runtimes import numpy_abi
 
 _LARGEST_MYPYC_SHIM = 2**16
 _CYTHON_INCLUDE = re.compile(r"""^include ["']([\w./]+)["']""", re.MULTILINE)
 _IMPORTING_CALLS = ("PyImport_ImportModule", "PyImport_Import", "PyCapsule_Import")
 _CFFI_START = "_init_cffi_1_0_external_module"
-_NUMPY_CORE = "._multiarray_umath"
 _C_APIS = {
     "datetime.datetime_CAPI": "datetime",
     "unicodedata.ucnhash_CAPI": "unicodedata",
-    _NUMPY_CORE: "numpy",
+    "._multiarray_umath": "numpy",
 }
 
 
 def is_made_by_cffi(binary: Binary) -> bool:
     return bool(texts_present(binary, _CFFI_START))
-
-
-def starts_numpy(binary: Binary) -> bool:
-    build = numpy_abi.build_of(binary)
-    # pybind11 fetches NumPy only at the first array, and does not spell out this module.
-    return build is not None and (
-        build.use is numpy_abi.Use.TYPES or bool(texts_present(binary, _NUMPY_CORE))
-    )
 
 
 @remembered

@@ -1,5 +1,6 @@
 """A module, or a library of one, built for another NumPy than the one installed (A8 to A10)."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from libaudit.changes import Install, Upgrade
@@ -106,9 +107,46 @@ def _draft(run: Run, misfit: _Misfit) -> Draft:
     )
 
 
+@remembered
+def _without_numpy(run: Run) -> list[Attempt]:
+    """Modules that import NumPy where there is none. One that declares it is the installer's business."""
+    if run.environment.kind not in ("venv", "conda") or run.host.path_of("numpy"):
+        return []
+    return [
+        attempt
+        for attempt in run.attempts
+        if attempt.certainty >= Certainty.REQUIRED and not attempt.guarded and not attempt.outcome.problems
+        if (module := attempt.outcome.root)
+        and attempt.importers
+        and attempt.importers[-1].path == module.opened_as
+        if "numpy" not in run.owner(module).required_names(extras=False)
+        and numpy_abi.imports_types(module.binary)
+    ]
+
+
+def _check(run: Run) -> Iterator[Draft]:
+    yield from (_draft(run, misfit) for misfit in _misfits(run))
+    for attempt in _without_numpy(run):
+        assert attempt.outcome.root
+        imports, owner = run.imports_of([attempt]), run.owner(attempt.outcome.root)
+        install = Install("numpy", from_conda=run.environment.kind == "conda")
+        yield Draft(
+            "numpy-abi",
+            Severity.ERROR,
+            f"{describe_imports(run, imports)} fails: {owner.name} imports NumPy without requiring it, "
+            "and none is installed",
+            (owner.key,),
+            claim=Prints(f"{_REFUSAL}|No module named 'numpy'"),
+            evidence=[evidence_for(run, "module", attempt.outcome.root)],
+            imports=imports,
+            modules=[attempt.request.name],
+            proposals=[Proposal("install numpy", [install])],
+        )
+
+
 RULE = Rule(
     "numpy-abi",
-    reads=_misfits,
-    check=lambda run: (_draft(run, misfit) for misfit in _misfits(run)),
+    reads=lambda run: (_misfits(run), _without_numpy(run)),
+    check=_check,
     advice="upgrade the package that fails, or install the NumPy that it was built for",
 )
