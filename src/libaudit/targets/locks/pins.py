@@ -16,6 +16,7 @@ from libaudit.targets import wheel_tags
 from libaudit.targets.locks.base import Plan
 from libaudit.wording import canonical_name
 
+_PYPI, _PYPI_FILES = "https://pypi.org/simple", "https://files.pythonhosted.org/"
 NO_WHEEL = "no wheel of it fits this Python and platform, so it was not audited"
 
 
@@ -74,7 +75,8 @@ def add_pins(plan: Plan, pins: Iterable[Pin], destination: Destination, fetcher:
             "version": str(parse_wheel_filename(wheels[0].file_name)[1]),
             "wheels": [{"name": f.file_name, "url": f.url, "hashes": f.hashes} for f in wheels],
         }
-        packages.append(package | ({"index": pin.index} if pin.index and "://" in pin.index else {}))
+        index = pin.index or (_PYPI if wheels[0].url.startswith(_PYPI_FILES) else "")
+        packages.append(package | ({"index": index} if "://" in index else {}))
     if packages:
         lock = {"lock-version": "1.0", "created-by": "libaudit", "packages": packages}
         plan.exact.append(["-r", fetcher.saved("pylock.toml", toml_lines(lock))])
