@@ -50,10 +50,12 @@ def _files(prefix: str, folder: str, record: dict[str, str]) -> Iterator[WheelFi
     site = os.path.dirname(folder)
     # Of a file that two wheels have, the prefix holds whichever was linked last. The cache holds both.
     unpacked = os.path.dirname(os.path.dirname(os.path.realpath(os.path.join(folder, "METADATA"))))
+    is_rearranged = any(name.endswith(".data") for name in os.listdir(unpacked))
     for name, recorded_hash in record.items():
         if not name.startswith("../"):
             own = f"{unpacked}/{name}"
-            stored = OnDisk(own if os.path.exists(own) else f"{site}/{name}")
+            is_there = not (is_rearranged or ".dist-info/" in name) or os.path.exists(own)
+            stored = OnDisk(own if is_there else f"{site}/{name}")
             yield WheelFile(name, "site", tuple(name.split("/")), stored, recorded_hash)
             continue
         path = os.path.normpath(os.path.join(site, name))

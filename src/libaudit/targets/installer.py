@@ -3,7 +3,8 @@
 import csv
 import io
 import os
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 
 from libaudit.errors import TargetError
 from libaudit.files.archives.scratch import MAX_BYTES, BadArchive, Budget, Scratch
@@ -11,6 +12,7 @@ from libaudit.files.archives.tree import Tree
 from libaudit.files.contents import OnDisk
 from libaudit.files.system import FileSystem, Symlink, is_within
 from libaudit.packages.distributions import Distribution, wheel_distributions
+from libaudit.packages.layout import library_names
 from libaudit.packages.wheels import Wheel
 from libaudit.wording import canonical_name
 
@@ -48,12 +50,16 @@ class Installer:
         tree, record = Tree(self._files, wheel.budget), io.StringIO()
         rows = csv.writer(record, lineterminator="\n")
         folders = {"site": self._site, "data": self._prefix, "scripts": os.path.join(self._prefix, "bin")}
-        for file in wheel.files:
-            if file.scheme in folders:
-                path = os.path.join(folders[file.scheme], *file.parts)
-                self.origins[tree.put(path, file.stored)] = os.path.join(f"{wheel.path}!", file.member)
-                name = "/".join(file.parts) if file.scheme == "site" else os.path.relpath(path, self._site)
-                rows.writerow([name, file.recorded_hash, ""])
+        by_folder = defaultdict(list)
+        for file in (file for file in wheel.files if file.scheme in folders):
+            by_folder[folders[file.scheme], *file.parts[:-1]].append(file)
+            name = "/".join(file.parts)
+            if file.scheme != "site":
+                name = os.path.relpath(os.path.join(folders[file.scheme], name), self._site)
+            rows.writerow([name, file.recorded_hash, ""])
+        for parts, own in by_folder.items():
+            real = tree.put_files(os.path.join(*parts), {file.parts[-1]: file.stored for file in own})
+            self.origins |= {f"{real}{os.sep}{f.parts[-1]}": f"{wheel.path}!{os.sep}{f.member}" for f in own}
         for name, text in (("RECORD", record.getvalue()), ("INSTALLER", self._name)):
             stored = self._scratch.save_bytes(text.encode("utf-8", "surrogateescape"))
             tree.put(os.path.join(self._site, wheel.metadata_folder, name), stored)
@@ -93,21 +99,32 @@ def uninstall(files: FileSystem, old: Distribution, prefix: str) -> None:
 
 def mount(files: FileSystem, staged: str, prefix: str) -> list[str]:
     """Lays a folder on disk over the prefix, and returns where its files now are."""
-    placed = []
+    placed: list[str] = []
     tree, pending = Tree(files, Budget(MAX_BYTES)), [(staged, prefix)]
     for source, place in pending:
-        place = tree.make_folder(place)
+        nodes: dict[str, OnDisk | Symlink] = {}
         with os.scandir(source) as entries:
             for entry in entries:
-                path = os.path.join(place, entry.name)
-                if entry.is_symlink():
-                    placed.append(tree.put(path, Symlink(os.readlink(entry.path))))
-                elif entry.is_dir():
-                    pending.append((entry.path, path))
+                if entry.is_dir(follow_symlinks=False):
+                    pending.append((entry.path, os.path.join(place, entry.name)))
                 else:
-                    placed.append(tree.put(path, OnDisk(entry.path)))
+                    nodes[entry.name] = (
+                        Symlink(os.readlink(entry)) if entry.is_symlink() else OnDisk(entry.path)
+                    )
+        real = tree.put_files(place, nodes)
+        placed += (f"{real}{os.sep}{name}" for name in nodes)
     files.forget()
     return placed
+
+
+def link_origins(files: FileSystem, origins: Mapping[str, str]) -> None:
+    """A library's path in a report can then be given to `explain` and `--import`."""
+    tree, links = Tree(files, Budget(MAX_BYTES)), defaultdict[str, dict[str, Symlink]](dict)
+    for path in library_names(origins):
+        folder, name = os.path.split(origins[path])
+        links[folder][name] = Symlink(path)
+    for folder, own in links.items():
+        tree.put_files(folder, own)
 
 
 def _folders_between(top: str, path: str) -> list[str]:

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from libaudit.binaries.store import BinaryStore
 from libaudit.errors import TargetError, UsageError
-from libaudit.files.archives.scratch import MAX_BYTES, Budget, Scratch
+from libaudit.files.archives.scratch import Scratch
 from libaudit.files.archives.tree import Tree
-from libaudit.files.system import FileSystem, Symlink, is_within
+from libaudit.files.system import FileSystem, is_within
 from libaudit.hosts.python.environment.assembly import windows_suffix
 from libaudit.hosts.python.environment.import_path import PathBuilder
 from libaudit.hosts.python.environment.inventory import native_files
@@ -22,7 +22,7 @@ from libaudit.packages.requirements import applicable, is_met
 from libaudit.packages.wheels import Wheel
 from libaudit.platforms import Platform
 from libaudit.targets import wheel_tags
-from libaudit.targets.installer import Installer
+from libaudit.targets.installer import Installer, link_origins
 from libaudit.wording import canonical_name, counted, dotted, listed
 
 # Wheels alone are installed here, so that a suggested command reads as a pattern to fill in.
@@ -236,11 +236,7 @@ def _completed(
             f"{counted(len(outside), 'library', 'libraries')} outside site-packages, audited only where "
             f"something loads them: {listed(map(os.path.basename, outside))}"
         )
-    # A path that a report shows can then be given to `explain` and `--import`.
-    tree = Tree(environment.files, Budget(MAX_BYTES))
-    for path, origin in installer.origins.items():
-        if is_library_name(path):
-            tree.put(origin, Symlink(path))
+    link_origins(environment.files, installer.origins)
     environment.origins = {**environment.origins, **installer.origins}
     environment.absent_requirements = {**environment.absent_requirements, **absent}
     return environment

@@ -1,6 +1,7 @@
 """Changes the overlay of a `FileSystem`, as unpacking or installing would change the disk."""
 
 import os
+from collections.abc import Mapping
 
 from libaudit.files.archives.scratch import BadArchive, Budget
 from libaudit.files.contents import OnDisk
@@ -49,6 +50,18 @@ class Tree:
             self._files.overlay[real] = Listing(on_disk=False)
         # Only folders are resolved while the tree changes, so one file for another changes no answer.
         if not isinstance(node, OnDisk) or old == "folder" or isinstance(old, Symlink):
+            self._files.forget()
+        return real
+
+    def put_files(self, folder: str, files: Mapping[str, OnDisk | Symlink]) -> str:
+        """As `put` for each, but with one look at the folder, whose real path it returns."""
+        real = self.make_folder(folder)
+        nodes = self._listing(real).nodes
+        replaced = [name for name in files.keys() & nodes.keys() if not isinstance(nodes[name], OnDisk)]
+        for name in replaced:
+            self._files.overlay.pop(os.path.join(real, name), None)
+        nodes.update(files)
+        if replaced or any(isinstance(node, Symlink) for node in files.values()):
             self._files.forget()
         return real
 

@@ -15,13 +15,13 @@ from libaudit.files.system import FileSystem, Symlink
 from libaudit.hosts.python.environment.opening import open_path
 from libaudit.loader.system import glibc_release, has_system_for, host_platform
 from libaudit.packages.environment import Environment
-from libaudit.packages.layout import Interpreter, is_library_name
+from libaudit.packages.layout import Interpreter
 from libaudit.platforms import Platform, changed
 from libaudit.runtimes.cuda import newest_toolkit
 from libaudit.targets import roots
 from libaudit.targets.as_if import no_wheel, python_distributions
 from libaudit.targets.base import Subject, Wanted
-from libaudit.targets.installer import mount
+from libaudit.targets.installer import link_origins, mount
 from libaudit.targets.locks.base import Plan, Source, reading
 from libaudit.targets.locks.formats import read_source
 from libaudit.targets.locks.pythons import installed_python, python_for
@@ -137,13 +137,11 @@ def _conda_prefix(
 ) -> Environment:
     from libaudit.fetching import conda
 
-    tree, prefix = _new_prefix(root.files)
+    _, prefix = _new_prefix(root.files)
     placed = mount(root.files, conda.stage(records, destination, fetcher, STAND_IN_PREFIX), prefix)
     label = os.path.join(f"{os.path.realpath(path)}!", str(destination.platform))
     origins = {file: label + file.removeprefix(prefix) for file in placed}
-    for file, origin in origins.items():
-        if is_library_name(file):  # so that `explain` takes a path from a report
-            tree.put(origin, Symlink(file))
+    link_origins(root.files, origins)
     environment = open_path(BinaryStore(root.files), prefix, root.variables)
     environment.origins = origins
     return environment
