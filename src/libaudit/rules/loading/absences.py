@@ -32,7 +32,9 @@ def first_spelling(failure: Failure) -> str:
         for attempt in failure.run.attempts
         if attempt.importers == importers and attempt.outcome.problems and not attempt.outcome.root
     )
-    return next((miss for miss in misses if (m := _CORE_OF_NAME.match(miss)) and m[1] == core[1]), name)
+    tried = [miss for miss in misses if (m := _CORE_OF_NAME.match(miss)) and m[1] == core[1]]
+    on_linux = failure.run.environment.platform.system == "linux"
+    return min(tried, key=lambda miss: on_linux and ".so" not in miss, default=name)
 
 
 def one_for_each_load(drafts: Sequence[tuple[Failure, Draft]]) -> Iterator[tuple[Failure, Draft]]:

@@ -20,7 +20,7 @@ from libaudit.wording import did_you_mean
 
 _AWAITING = re.compile(r"\b(?:async +(?=def |with |for )|await\b(?=[ (]) *)")
 _MODULE_AND_FUNCTION = re.compile(r"(\w+(?:\.\w+)*)(?::(\w+(?:\.\w+)*))?")
-_ENTRY_IMPORT = re.compile(r"(?m)^\s*from (\w+)[\w.]* import ")
+_ENTRY_IMPORT = re.compile(r"(?m)^\s*from ([\w.]+) import ")
 _KERNEL = ("zmq", "sqlite3")
 """The native modules that Jupyter's kernel has loaded before the first cell."""
 
@@ -33,14 +33,14 @@ class Script:
     folder: str
     """What Python puts first on the import path."""
     packages: frozenset[str] = frozenset()
-    """The installed packages that are the application's own."""
+    """The installed packages and modules that are the application's own."""
     first_imports: tuple[str, ...] = ()
     places: list[Place] = field(default_factory=list)
     """For each line of `text`, where that is not the file's own."""
     installs: bool = False
 
     def owns(self, module: Module) -> bool:
-        if module is self.main or module.name.partition(".")[0] in self.packages:
+        if module is self.main or any(outer.name in self.packages for outer in module.lineage):
             return module.kind in ("source", "namespace")
         environment = self.environment
         installed = (*environment.import_path.sites, *environment.interpreter.standard_library)
@@ -70,7 +70,16 @@ def script_for(environment: Environment, entry: Entry) -> Script:
     text = _checked_source(environment, path, entry.name)
     is_installed = environment.owner(path).is_installed or folder == _scripts_folder(environment)
     launched = _ENTRY_IMPORT.findall(text)[-1:] if is_installed else ()
-    return Script(environment, main, text, folder, frozenset(launched))
+    return Script(
+        environment, main, text, folder, frozenset(_own_part(environment, name) for name in launched)
+    )
+
+
+def _own_part(environment: Environment, started: str) -> str:
+    """Its whole package, unless that has native files and so is a library that also has a command."""
+    top = finder_of(environment).find(started.partition(".")[0])
+    is_library = top is not None and environment.owner(top.path) in environment.files_by_owner
+    return started if is_library else started.partition(".")[0]
 
 
 def _scripts_folder(environment: Environment) -> str | None:
@@ -148,7 +157,7 @@ def _module(environment: Environment, entry: Entry) -> Script:
         raise UsageError(f"there is no module {name!r} in {environment.name} or in {folder}")
     if module.folders and not function and (module := finder.child(module, "__main__")) is None:
         raise UsageError(f"{name} is a package with no __main__.py; to audit its import, use --import {name}")
-    own = frozenset([top])
+    own = frozenset([_own_part(environment, name)])
     text = _checked_source(environment, module.path, module.path) if module.kind == "source" else ""
     if function or module.kind != "source":
         call = f"import {module.name}\n" + (f"{name}.{function}()\n" if function else "")
