@@ -91,6 +91,11 @@ WORKING = {
         if "APP_ENGINE" not in os.environ:
             from . import _broken""",
     "variable set and unset": "os.environ['OMP_X'] = '1'\ndel os.environ['OMP_X']",
+    "leaves sys.modules and comes again": """
+        if not hasattr(os, "seen"):
+            os.seen = True
+            del sys.modules["app"]
+            import app""",
     "stand-in in sys.modules": "sys.modules['app._broken'] = os\nimport app._broken",
 }
 

@@ -227,11 +227,12 @@ class Importing:
         self, module: Module, sure: bool, caught: Caught = Caught.NOTHING, name: str | None = None
     ) -> Value:
         run, state = self.run, self._state
+        if self._stack and module in self._stack[-1].importers:
+            return UNKNOWN  # it has left sys.modules while it runs, and would run without end
         if len(self._stack) > _DEEPEST:
             context = self._context(sure, caught)
-            self.postponed.append((module, context.sure and not context.caught))
-            return UNKNOWN
-        if name is None and any(level.module is module for level in self._stack):
+            later = module, context.sure and not context.caught
+            self.postponed += [] if later in self.postponed else [later]
             return UNKNOWN
         self.effects += 1
         level = self._push(module, sure, caught)
