@@ -42,7 +42,8 @@ def may_be_fixed(case: Case) -> bool:
     """A guess, which costs no download, at whether `fix` has something to try."""
     draft, run = case
     environment = run.environment
-    if draft.severity is Severity.NOTE or environment.kind not in ("venv", "conda") or environment.files.root:
+    is_sealed = environment.files.root or environment.bundle or environment.kind not in ("venv", "conda")
+    if draft.severity is Severity.NOTE or is_sealed:
         return False
     changes = (change for proposal in draft.proposals for change in proposal.changes)
     if any(isinstance(change, Install | PackageChange | Preload) for change in changes):

@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 
 from libaudit.errors import TargetError
+from libaudit.files.system import reason_of
 from libaudit.fixing import journal
 from libaudit.fixing.lock import LOCK, locked
 from libaudit.targets.locks import is_lock_name
@@ -23,7 +24,11 @@ def undo(target: str | None, variables: Mapping[str, str]) -> list[str]:
         with locked(base):
             journal.tidy(base)
             if last := journal.latest(base):
-                last.undo()
+                try:
+                    last.undo()
+                except OSError as error:
+                    reason = f"{error.filename}: {reason_of(error)}"
+                    raise TargetError(f"the undo stopped, and can be begun again: {reason}") from error
                 return list(last.steps)
     raise TargetError(f"{path} has no fix to undo")
 

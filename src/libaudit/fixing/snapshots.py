@@ -44,8 +44,8 @@ def paths_under(trees: Iterable[str]) -> Iterator[str]:
 
 
 def is_cache(path: str) -> bool:
-    """Any import writes these."""
-    return "__pycache__" in path.split(os.sep)
+    """Any import writes these, and any run of uv its lock."""
+    return "__pycache__" in path.split(os.sep) or os.path.basename(path) == ".lock"
 
 
 def save(path: str, copy: str, in_place: bool) -> None:

@@ -160,7 +160,7 @@ class Reader:
             else:
                 project.orphans.append(path)
             return
-        document = self._document(real, name, tool)
+        document = self._document(real, name.lower(), tool)
         if document is None:
             project.orphans.append(path)
             return
