@@ -35,6 +35,7 @@ from libaudit.wording import canonical_name, library_stem
 Candidates = Iterator[Sequence[Edit]]
 _MOST_SUSPECTS = 4
 _MOST_BUILDS = 3
+_OF_THE_PATH = "mpi-launcher"
 _LACKS_A_SYMBOL = "load-missing-symbol"
 _LACKS_A_FILE = ("load-missing-library", "cuda-mismatch")
 
@@ -116,8 +117,9 @@ class Leads:
     @property
     def comes_from_the_shell(self) -> bool:
         """A variable that is set brings it on, and no package should change for that."""
-        variables = self.goal.cases[0].run.process.machine.variables
-        return any(
+        draft, run = self.goal.cases[0]
+        variables = run.process.machine.variables
+        return draft.rule == _OF_THE_PATH or any(
             isinstance(change, PutFirstOnPath | UnloadModule)
             or (isinstance(change, SetVariable) and change.value is None and change.name in variables)
             for changes in self._working
