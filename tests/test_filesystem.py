@@ -79,3 +79,12 @@ def test_a_file_that_is_not_text_is_named(tmp_path):
     files = FileSystem()
     assert files.read_text(f"{tmp_path}/a.pth") is None
     assert "not text" in files.unreadable[f"{tmp_path}/a.pth"]
+
+
+def test_a_folder_that_is_often_searched_in_vain_is_listed_once(tmp_path, monkeypatch):
+    (tmp_path / "libhere.so").touch()
+    files, asked, lstat = FileSystem(), [], os.lstat
+    monkeypatch.setattr(os, "lstat", lambda path: asked.append(path) or lstat(path))
+    assert not any(files.real(f"{tmp_path}/lib{number}.so") for number in range(500))
+    assert files.real(f"{tmp_path}/libhere.so")
+    assert len(asked) < 30

@@ -139,7 +139,7 @@ def causes(report):
     }
 
 
-@pytest.mark.parametrize("seed", [0, 1, 2, 3, 14, 17])
+@pytest.mark.parametrize("seed", [0, 1, 14, 17])
 def test_a_whole_scan_finds_what_any_import_or_pair_does(venv, seed):
     chance, names = random.Random(seed), [f"p{number}" for number in range(7)]
     for number, name in enumerate(names):

@@ -122,7 +122,8 @@ def test_a_venv_whose_interpreter_is_gone_says_so(env, tmp_path, target):
 def test_a_damaged_pyvenv_cfg_changes_nothing(env, content):
     (env.path / "pyvenv.cfg").write_bytes(content)
 
-    assert BROKEN in errors(env.scan())
+    # A whole scan would now take in all of the base interpreter's packages.
+    assert BROKEN in errors(env.scan(env.broken.folder.name))
 
 
 def test_source_in_a_legacy_encoding_is_followed(env):

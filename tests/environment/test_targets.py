@@ -180,11 +180,11 @@ def test_a_plain_folder_and_a_single_library(venv, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "said"),
-    [("absent", "does not exist"), ("empty", "looked for pyvenv.cfg"), ("notes.txt", "neither a Python")],
+    [("absent", "does not exist"), ("empty", "looked for pyvenv.cfg"), ("notes.md", "neither a Python")],
 )
 def test_what_is_no_environment_is_exit_2(tmp_path, name, said):
     (tmp_path / "empty").mkdir()
-    (tmp_path / "notes.txt").write_text("hello")
+    (tmp_path / "notes.md").write_text("hello")
     done = libaudit_command("scan", tmp_path / name)
     assert (done.returncode, done.stdout, said in done.stderr) == (2, "", True)
 

@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Literal
 
+from libaudit.files.absences import Absences
 from libaudit.files.contents import OnDisk
 from libaudit.files.sightings import note
 from libaudit.files.text import decode_text
@@ -56,6 +57,7 @@ class FileSystem:
         self._kept = tuple(kept)
         self._real: dict[str, str | None] = {}
         self._loops: set[str] = set()
+        self._absences = Absences()
         self._entries: dict[str, dict[str, bool]] = {}
         self._spellings: dict[str, dict[str, str]] = {}
         self.unreadable: dict[str, str] = {}
@@ -70,6 +72,7 @@ class FileSystem:
         """For whoever changes the overlay."""
         self._real.clear()
         self._loops.clear()
+        self._absences = Absences()
         self._entries.clear()
         self._spellings.clear()
 
@@ -133,6 +136,8 @@ class FileSystem:
             listing = self.overlay.get(folder)
             if listing and (name in listing.nodes or not listing.on_disk):
                 return listing.nodes.get(name, "gone")
+        if self._absences.is_absent(path):
+            return "gone"
         note(path, is_read=False)
         try:
             return Symlink(os.readlink(path)) if stat.S_ISLNK(os.lstat(path).st_mode) else None
@@ -140,6 +145,7 @@ class FileSystem:
             self.unreadable[os.path.dirname(path)] = reason_of(error)
             return "gone"
         except (OSError, ValueError):
+            self._absences.add(path)
             return "gone"
 
     def is_link(self, path: str) -> bool:
