@@ -3,7 +3,6 @@
 import bz2
 import gzip
 import lzma
-import sys
 import tarfile
 import zlib
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ from dataclasses import dataclass
 from typing import IO, Any, cast
 
 from libaudit.files.archives.scratch import CHUNK_BYTES, BadArchive, Budget, Scratch, parts_of
+from libaudit.files.compression import zstd
 from libaudit.files.system import Node, Symlink
 
 # tarfile lets the errors of its own arithmetic through.
@@ -79,10 +79,6 @@ def _unpacked(packed: IO[bytes]) -> Iterator[IO[bytes]]:
     elif start.startswith(b"\xfd7zXZ"):
         plain = lzma.LZMAFile(packed)  # noqa: SIM115
     elif start.startswith(b"\x28\xb5\x2f\xfd"):
-        if sys.version_info >= (3, 14):
-            from compression import zstd
-        else:
-            from backports import zstd
         plain, damage = zstd.ZstdFile(packed), (*damage, zstd.ZstdError)
     try:
         with plain:

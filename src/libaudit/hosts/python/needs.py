@@ -100,7 +100,7 @@ class Needs:
         environment = self._host.environment
         modules = finder_of(environment).modules_in(package, package.folders)
         public = (module for module in modules if module.kind == "source" and _is_public(module))
-        return {m: len(source.text) for m in public if (source := source_of(environment, m.path))}
+        return {m: source.length for m in public if (source := source_of(environment, m.path))}
 
 
 def _is_public(module: Module) -> bool:

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass, field
 
 from libaudit.hosts.python.evaluator.models.registry import ACTING
-from libaudit.hosts.python.evaluator.source import Statement, names_in
+from libaudit.hosts.python.evaluator.source import Statement, code_in, names_in
 from libaudit.hosts.python.evaluator.state import Evaluator
 from libaudit.hosts.python.evaluator.values import (
     UNSET,
@@ -80,7 +80,8 @@ def acts_when_run(ev: Evaluator, namespace: Namespace, statement: Statement, is_
         called = _CALLED.findall(statement.text[:200])[:2]
         return any(_name_acts(ev, namespace, name, None) for name in called)
     else:
-        code, names = statement.code, statement.mentions
+        code = statement.code
+        names = names_in(code)
         if (target := _SETS_ATTRIBUTE.match(code)) and (target[1] or target[2]) in namespace.values:
             return True  # it changes what belongs to another module
     return acts_plainly(code) or any(_name_acts(ev, namespace, name, None) for name in names)
@@ -98,7 +99,7 @@ def _run_at_definition(statement: Statement) -> str:
         code += "".join(re.findall(r"= *[\w.]+\(", text.partition(":\n")[0]))
     if code and statement.header_end and not statement.is_class and statement.source.opens_libraries:
         code += f" {statement.defines}"  # a decorator may call it
-    return code and Statement(statement.source, 0, code).code
+    return code and code_in(code)
 
 
 def value_acts(ev: Evaluator, value: Value, seen: "_Search | None" = None) -> bool:
@@ -207,14 +208,14 @@ def _definition_acts(
         search.lowest = min(search.lowest, search.open[statement])
         return False
     position = search.open[statement] = len(search.open)
-    ev.memory.spent[namespace.module.name.partition(".")[0]] += len(statement.text) // _TEXT_PER_STEP
+    ev.memory.spent[namespace.module.name.partition(".")[0]] += statement.length // _TEXT_PER_STEP
     outer_lowest, search.lowest = search.lowest, position
     acts = (acts_plainly(statement.text) and acts_plainly(statement.code)) or (
         statement.source.opens_libraries
-        and len(statement.source.text) < _LARGEST_BINDING
+        and statement.source.length < _LARGEST_BINDING
         and not namespace.is_standard
     )
-    if acts or any(_name_acts(ev, namespace, name, search) for name in sorted(statement.mentions)):
+    if acts or any(_name_acts(ev, namespace, name, search) for name in sorted(names_in(statement.code))):
         known.update(dict.fromkeys(search.open, True))  # each of them leads here
         return True
     if search.lowest == position:

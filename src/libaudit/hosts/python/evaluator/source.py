@@ -8,6 +8,7 @@ import warnings
 from functools import lru_cache
 from typing import NamedTuple
 
+from libaudit.files.compression import zstd
 from libaudit.hosts.python.evaluator.bodies import parse_outline
 from libaudit.hosts.python.evaluator.newer_syntax import in_older_syntax
 from libaudit.memo import kept, remembered
@@ -43,7 +44,9 @@ _PARTS_OF_OPENING_WORDS = ("DLL", "dll", "dlopen", "ibrary")
 _MAKES_NAMES = ("globals()", "locals()", "vars()", "__dict__", "exec(", "sys.modules", "setattr(")
 _NEVER = ("if TYPE_CHECKING:", "if typing.TYPE_CHECKING:", "if t.TYPE_CHECKING:")
 _ELSE = re.compile(r"\nel(?:se|if)\b")
+_ENDS_HEADER = re.compile(r"[\w)\]]:\n[ \t]+r?\Z")
 _MAX_JOINED = 2000
+_LONGEST_UNPACKED = 1000
 _LONGEST_PARSED_WHOLE = 600
 _FIRST_INDENT = re.compile(r"\n([ \t]+)[^\s#]")
 _ONE_TARGET = re.compile(r"(\w+)(?:: [\w\[\]., |]+)? = ")
@@ -59,18 +62,23 @@ class ImportStatement(NamedTuple):
 
 
 class Statement:
-    plain_import: ImportStatement | None = None
-    defines: str | None = None
-    is_class = False
-    header_end = 0
-    is_dead = False
-    """Only a type checker enters it."""
+    """A stretch of its source. A scan holds hundreds of thousands, so it keeps little."""
 
-    def __init__(self, source: "Source", index: int, text: str) -> None:
-        self.source = source
-        self.index = index
-        self.text = text
-        """With a mark in place of each long string."""
+    __slots__ = (
+        "_binds", "_end", "_line", "_start", "_tree", "_was_run",
+        "defines", "header_end", "index", "is_class", "is_dead", "plain_import", "source",
+    )  # fmt: skip
+
+    def __init__(self, source: "Source", index: int, start: int, text: str) -> None:
+        self.source, self.index, self._start, self._end = source, index, start, start + len(text)
+        self.plain_import: ImportStatement | None = None
+        self.defines: str | None = None
+        self.is_class = self._was_run = False
+        self.is_dead = False
+        """Only a type checker enters it."""
+        self.header_end = self._line = 0
+        self._binds: tuple[str, ...] | None = None
+        self._tree: list[ast.stmt] | None = None
         if text.startswith(("from ", "import ")):
             self.plain_import = _plain_import(text)
         elif text.startswith(("def ", "class ", "@", "async ")) and (found := _DEFINITION.search(text)):
@@ -78,86 +86,104 @@ class Statement:
         elif text.startswith(_NEVER):
             self.is_dead = not _ELSE.search(text)
 
-    @kept
+    @property
+    def text(self) -> str:
+        """With a mark in place of each long string."""
+        return self.source.text[self._start : self._end]
+
+    @property
+    def length(self) -> int:
+        return self._end - self._start
+
+    @property
     def code(self) -> str:
-        """Without comments and plain strings."""
-        return _NOT_CODE.sub("", self.text)
+        return code_in(self.text)
 
-    @kept
-    def mentions(self) -> frozenset[str]:
-        return names_in(self.code)
-
-    @kept
-    def binds(self) -> frozenset[str]:
+    @property
+    def binds(self) -> tuple[str, ...]:
         """The names that it may give a value, and perhaps more."""
         if self.defines:
-            return frozenset([self.defines])
-        text = self.text
-        is_block = text.startswith(_BLOCKS) or (";" in text and ";" in self.code)
-        code = self.code if is_block else text.partition("\n")[0]
-        if not is_block and not text.startswith(("(", "[")):
-            if "=" not in code:
-                return frozenset()
-            if (only := _ONE_TARGET.match(code)) and "=" not in code[only.end() :]:
-                return frozenset([only[1]])
-            code = _NOT_CODE.sub("", code)
-        lines = code.replace(";", "\n").replace(": ", ":\n") if is_block else code
-        found = [*_TARGETS.findall(lines), *_BOUND_ELSEWHERE.findall(lines)]
-        if is_block:
-            found += _TARGETS.findall(code)
-        elif code.startswith(("(", "[")):
-            found.append((self.code.partition("=")[0],))
-        return frozenset(_WORD.findall(" ".join(map(" ".join, found))))
+            return (self.defines,)
+        if self._binds is None:
+            self._binds = _names_bound_in(self.text)
+        return self._binds
 
     @property
     def indent(self) -> str:
         """That of a class's methods."""
-        end_of_header = self.text.find(":\n", self.header_end) if self.is_class else -1
-        found = _FIRST_INDENT.search(self.text, end_of_header) if end_of_header >= 0 else None
-        first = _FIRST_INDENT.search(self.text, self.header_end) if self.is_class else None
+        if not self.is_class:
+            return ""
+        text = self.text
+        end_of_header = text.find(":\n", self.header_end)
+        found = _FIRST_INDENT.search(text, end_of_header) if end_of_header >= 0 else None
+        first = _FIRST_INDENT.search(text, self.header_end)
         return min((indent[1] for indent in (found, first) if indent), key=len, default="")
 
-    @kept
-    def tree(self) -> list[ast.stmt] | None:
-        """None when it does not parse."""
-        statements, text = self.source.statements, self.text
-        if self.defines and len(text) > _LONGEST_PARSED_WHOLE and (self.indent or not self.is_class):
-            outline = parse_outline(text, self.indent, self.source.parse, self.source.lines_in)
-            if outline:
-                return outline
-        tree = self.source.parse(text)
-        # A bracket can carry a statement on to a line that is not indented.
-        depth = _bracket_depth(self.code) if tree is None else 0
-        for following in statements[self.index + 1 : self.index + _MAX_JOINED] if depth > 0 else ():
-            text += "\n" + following.text
-            depth += _bracket_depth(following.code)
-            vars(following)["tree"] = []
-            if depth <= 0:
-                return self.source.parse(text)
+    def tree_to_run(self) -> list[ast.stmt] | None:
+        """None when it does not parse. Most statements run once, so only a second run keeps the tree."""
+        tree = self._parsed() if self._tree is None else self._tree
+        if self._was_run:
+            self._tree = tree
+        self._was_run = True
         return tree
 
-    @kept
+    def _parsed(self) -> list[ast.stmt] | None:
+        source, text = self.source, self.text
+        if self.defines and len(text) > _LONGEST_PARSED_WHOLE:
+            indent = self.indent
+            if (indent or not self.is_class) and (
+                outline := parse_outline(source, self._start, text, indent)
+            ):
+                return outline
+        tree = source.parse(text)
+        # A bracket can carry a statement on to a line that is not indented.
+        depth = _bracket_depth(self.code) if tree is None else 0
+        for following in source.statements[self.index + 1 : self.index + _MAX_JOINED] if depth > 0 else ():
+            text += "\n" + following.text
+            depth += _bracket_depth(following.code)
+            following._tree = []
+            if depth <= 0:
+                return source.parse(text)
+        return tree
+
+    @property
     def line(self) -> int:
-        before = "\n".join(statement.text for statement in self.source.statements[: self.index])
-        return self.source.lines_in(before) + 1
+        if not self._line:
+            self._line = self.source.lines_in(self.source.text[: self._start]) + 1
+        return self._line
 
 
 class Source:
     def __init__(self, text: str) -> None:
         self._long_strings: list[str] = []
         self._ways: dict[str, set[str]] = {}
-        self.text = self._without_long_strings(text.replace("\0", ""))
-        self.opens_libraries = any(map(self.text.__contains__, _PARTS_OF_OPENING_WORDS)) and any(
-            map(self.text.__contains__, OPENING_WORDS)
+        self._text = text = self._without_long_strings(text.replace("\0", ""))
+        self._packed = b""
+        self.length = len(text)
+        self.opens_libraries = any(map(text.__contains__, _PARTS_OF_OPENING_WORDS)) and any(
+            map(text.__contains__, OPENING_WORDS)
         )
-        self.statements: list[Statement] = []
-        decorators = ""
-        for part in _STATEMENT_START.split("\n" + self.text):
+        self.statements = statements = [Statement(self, 0, 0, "")]
+        decorators, start = "", 0
+        parts = _STATEMENT_START.split("\n" + text)
+        if parts[0]:
+            statements[0], start = Statement(self, 0, 0, parts[0][1:]), len(parts[0])
+        for part in parts[1:]:
             if part.startswith("@") and not _DEFINITION.search(part):
                 decorators += part + "\n"
             else:
-                self.statements.append(Statement(self, len(self.statements), decorators + part))
-                decorators = ""
+                statements.append(Statement(self, len(statements), start, decorators + part))
+                decorators, start = "", start + len(decorators) + len(part) + 1
+
+    @property
+    def text(self) -> str:
+        """With a mark in place of each long string."""
+        return _unpacked(self._packed) if self._packed else self._text
+
+    def put_away(self) -> None:
+        """Once its module has run, most source is never looked at again."""
+        if not self._packed and self.length > _LONGEST_UNPACKED:
+            self._packed, self._text = zstd.compress(self._text.encode(errors="surrogatepass"), 1), ""
 
     @kept
     def declared_global(self) -> frozenset[str]:
@@ -166,8 +192,8 @@ class Source:
     @kept
     def first_name_maker(self) -> float:
         """The index of the first statement that may bind names without spelling them out."""
-        makers = (s.index for s in self.statements if any(map(s.text.__contains__, _MAKES_NAMES)))
-        return next(makers, math.inf)
+        first = min((at for at in map(self.text.find, _MAKES_NAMES) if at >= 0), default=math.inf)
+        return next((s.index for s in self.statements if first < s._end), math.inf)
 
     def ways_to(self, name: str) -> set[str]:
         """The name, and the functions and classes that mention it."""
@@ -197,7 +223,10 @@ class Source:
             if before.isspace() or _WHOLE_TOKENS.fullmatch(before):
                 end = _closing_quote(text, text[start:after], after) + 3
                 parts += text[done:start], f"\0{len(self._long_strings)}\0"
-                self._long_strings.append(text[start:end])
+                is_docstring = _ENDS_HEADER.search(text, max(start - len(before) - 3, 0), start)
+                self._long_strings.append(
+                    _blank(text.count("\n", start, end)) if is_docstring else text[start:end]
+                )
                 done = after = end
             if 0 <= double < after:
                 double = text.find('"""', after)
@@ -219,6 +248,40 @@ def source_of(environment: Environment, path: str) -> Source | None:
     data = environment.files.read_bytes(path)
     text = None if data is None else decode_source(data)
     return None if text is None else Source(text)
+
+
+@lru_cache(maxsize=2**7)
+def _unpacked(packed: bytes) -> str:
+    return zstd.decompress(packed).decode(errors="surrogatepass")
+
+
+@lru_cache(maxsize=2**9)
+def _blank(line_ends: int) -> str:
+    return '"""' + "\n" * line_ends + '"""'
+
+
+@lru_cache(maxsize=2**6)
+def code_in(text: str) -> str:
+    """Without comments and plain strings."""
+    return _NOT_CODE.sub("", text)
+
+
+def _names_bound_in(text: str) -> tuple[str, ...]:
+    is_block = text.startswith(_BLOCKS) or (";" in text and ";" in code_in(text))
+    code = code_in(text) if is_block else text.partition("\n")[0]
+    if not is_block and not text.startswith(("(", "[")):
+        if "=" not in code:
+            return ()
+        if (only := _ONE_TARGET.match(code)) and "=" not in code[only.end() :]:
+            return (only[1],)
+        code = code_in(code)
+    lines = code.replace(";", "\n").replace(": ", ":\n") if is_block else code
+    found = [*_TARGETS.findall(lines), *_BOUND_ELSEWHERE.findall(lines)]
+    if is_block:
+        found += _TARGETS.findall(code)
+    elif code.startswith(("(", "[")):
+        found.append((code_in(text).partition("=")[0],))
+    return tuple(dict.fromkeys(_WORD.findall(" ".join(map(" ".join, found)))))
 
 
 def names_in(code: str) -> frozenset[str]:

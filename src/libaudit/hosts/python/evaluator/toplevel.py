@@ -80,6 +80,7 @@ def run_module(ev: Evaluator, namespace: Namespace) -> None:
         namespace.horizon = len(namespace.source.statements)
         ev.steps_left, ev.depth, ev.is_brief = outer
         ev.importing.pop()
+        namespace.source.put_away()
 
 
 def is_skimmed(ev: Evaluator, namespace: Namespace) -> bool:
@@ -100,10 +101,10 @@ def _run_now(ev: Evaluator, namespace: Namespace, statement: Statement, budget: 
     try:
         if statement.plain_import:
             ev.run_import(statement.plain_import, frame)
-        elif statement.tree is None:
+        elif (tree := statement.tree_to_run()) is None:
             _give_up(ev, frame, "the statement does not parse")
         else:
-            ev.run(statement.tree, frame)
+            ev.run(tree, frame)
     except Raised as raised:
         is_over = namespace.is_application and not ev.handler_of(raised.error) and ev.process.survives(raised)
         if not is_over and (raised.is_native or ev.handler_of(raised.error)):
@@ -151,14 +152,14 @@ def _catch_up(ev: Evaluator, namespace: Namespace, statements: list[Statement]) 
 def _run_late(ev: Evaluator, namespace: Namespace, statement: Statement) -> None:
     with ev.out_of_turn():
         frame = ev.frame = Frame(namespace, statement)
-        ev.line = 1
-        if statement.tree is None or ev.depth > _MAX_DEPTH:
-            if statement.defines and statement.tree is None and (ev.memory.may_act.get(statement, True)):
+        ev.line, tree = 1, statement.tree_to_run()
+        if tree is None or ev.depth > _MAX_DEPTH:
+            if statement.defines and tree is None and (ev.memory.may_act.get(statement, True)):
                 ev.gap(GapKind.SOURCE, f"{statement.defines} does not parse")
             _forget(namespace, statement)
             return
         try:
-            ev.run(statement.tree, frame)
+            ev.run(tree, frame)
         except (Raised, OutOfSteps, *CONFUSIONS):
             _forget(namespace, statement)
 
@@ -201,7 +202,7 @@ def read_global(ev: Evaluator, namespace: Namespace, name: str) -> Value:
 
 
 def _is_not_worth_parsing(statement: Statement) -> bool:
-    return len(statement.text) > _LONGEST_BRIEF and (statement.is_class or not acts_plainly(statement.text))
+    return statement.length > _LONGEST_BRIEF and (statement.is_class or not acts_plainly(statement.text))
 
 
 def write_global(ev: Evaluator, namespace: Namespace, name: str, value: Value) -> None:

@@ -22,7 +22,7 @@ MAX_TEXT = 2**20
 _MAX_ALTERNATIVES = 4
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class _Mark:
     name: str
 
@@ -32,7 +32,7 @@ UNSET: Final = _Mark("unset")
 """Of a name or an attribute that surely does not exist."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Maybe:
     """An item that may not be in its list."""
 
@@ -43,12 +43,12 @@ MORE: Final = Maybe(UNKNOWN)
 """Any number of further items. As a key, it says the same of a dictionary."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Either:
     options: tuple[Value, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Ref:
     """Something of the standard library or of a compiled module, by its dotted name."""
 
@@ -66,7 +66,7 @@ class Record(tuple[Value, ...]):
     fields: tuple[str, ...] = ()
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Namespace:
     """A module's globals. Statements that can load nothing wait until one of their names is read."""
 
@@ -87,7 +87,7 @@ class Namespace:
     caught_up: dict[str, int] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Member:
     """What `from module import name` binds, looked up only when it is used."""
 
@@ -95,7 +95,7 @@ class Member:
     name: str
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Frame:
     """Local variables; those of the module itself when `variables` is None."""
 
@@ -113,7 +113,7 @@ class Frame:
     """For a class's body, whose names its methods do not see."""
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Function:
     node: ast.FunctionDef | ast.Lambda
     frame: Frame
@@ -122,7 +122,7 @@ class Function:
     attributes: Table = field(default_factory=dict)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Class:
     name: str
     frame: Frame
@@ -135,7 +135,7 @@ class Class:
     """A base or a metaclass that was not followed may give it more."""
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Instance:
     of: Class | Ref
     attributes: Table = field(default_factory=dict)
@@ -144,7 +144,7 @@ class Instance:
     """For an exception, how it was first raised."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Bound:
     """A callable with its first arguments: a method, or a `functools.partial`."""
 
@@ -153,7 +153,7 @@ class Bound:
     keywords: Table = field(default_factory=dict)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Descriptor:
     kind: str
     """The name of what made it, such as `builtins.property`."""
@@ -161,7 +161,7 @@ class Descriptor:
     setter: Value = None
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Lazy:
     """A generator. `produce` hands each item to its argument, and is run anew for each use."""
 
@@ -171,7 +171,7 @@ class Lazy:
     """Made by `contextlib.contextmanager`."""
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Library:
     """What ctypes or cffi has opened."""
 
