@@ -10,6 +10,7 @@ from collections import Counter
 
 import libaudit
 from tests.support.building import alarms, compile_library
+from tests.support.mutating import flipped, with_odd_value
 from tests.support.packing import (
     FIFO,
     FOLDER,
@@ -38,16 +39,6 @@ NAMES = [
     "\udcff x[",
 ]
 NAMES += ["pyvenv.cfg", "conda-meta", "a-1.0.dist-info", "a-1.0.data", "data", "RECORD", "libx.so", "etc"]
-VALUES = [None, 0, -1, 1.5, True, "", "..", "/", "\0", "\ud800", "sha256:", [], {}, [None], [[]], {"a": 1}]
-
-
-def flipped(random, data):
-    data = bytearray(data)
-    for _ in range(random.choice([1, 1, 2, 8])):
-        at = random.randrange(len(data.rstrip(b"\0")) or 1)
-        size = random.choice([1, 1, 4, 64])
-        data[at : at + size] = random.choice([random.randbytes(size), b"\xff" * size, bytes(size), b""])
-    return bytes(data[: random.randrange(len(data) + 1)] if random.random() < 0.1 else data)
 
 
 def with_bad_header(random, data):
@@ -71,14 +62,6 @@ def odd_layer(random):
     kinds = [lambda: "text", lambda: FOLDER, lambda: FIFO, lambda: symlink(odd_name(random))] * 3
     kinds.append(lambda: hard_link(odd_name(random)))
     return tar_of({odd_name(random): random.choice(kinds)() for _ in range(random.randint(1, 6))})
-
-
-def with_odd_value(random, document):
-    if not isinstance(document, dict | list) or not document or random.random() < 0.2:
-        return random.choice(VALUES)
-    key = random.choice(list(document) if isinstance(document, dict) else range(len(document)))
-    document[key] = with_odd_value(random, document[key])
-    return document
 
 
 def mutated_image(random, layer):

@@ -8,6 +8,7 @@ from libaudit.files.system import FileSystem
 from libaudit.hosts.python.environment.import_path import import_path_of
 from libaudit.packages.layout import Interpreter
 from tests.support.building import alarms, compile_library
+from tests.support.mutating import garbled, outcomes
 
 BESIDE = """\
 import sys
@@ -166,3 +167,13 @@ def test_pure_packages_under_usr_local_count_on_fedora_alone(tmp_path, lib, coun
     )
 
     assert import_path_of(FileSystem(), interpreter, True, {}).sites == [str(local)] * counts
+
+
+def test_garbled_start_up_code_stops_nothing(venv, extra):
+    def attempt(random):
+        line = random.choice(FOLLOWED + NOT_FOLLOWED).format(extra=extra, python=extra.name)
+        (venv.site / "a.pth").write_text(garbled(random, line))
+        (venv.site / "beside.py").write_text(garbled(random, BESIDE))
+        path_of(venv)
+
+    assert set(outcomes(attempt, 200)) == {"read"}

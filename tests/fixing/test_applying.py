@@ -3,10 +3,13 @@
 import errno
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -16,6 +19,7 @@ from libaudit.fixing.lock import locked
 from libaudit.fixing.places import undo
 from tests.fixing.shelf import applied, apply, installed, tree
 from tests.support.command import libaudit_command
+from tests.support.mutating import outcomes, with_odd_value
 from tests.support.reports import CHECKOUT
 
 
@@ -185,3 +189,25 @@ def test_the_first_format_of_the_journal_is_still_read(tmp_path):
     )
     assert undo(str(tmp_path), {}) == ["step"]
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"file": "old"}
+
+
+def test_a_mutated_journal_is_undone_or_refused(tmp_path):
+    def attempt(random):
+        base = Path(tempfile.mkdtemp(dir=tmp_path), "project/env")
+        (base / "tree/folder").mkdir(parents=True)
+        (base / "tree/file").write_text("old")
+        (base / "tree/link").symlink_to("file")
+        record = journal.begin(str(base), journal.Footprint(trees={str(base / "tree")}), ["step"])
+        shutil.rmtree(base / "tree")
+        record.finish()
+        path = Path(record.folder, random.choice(["journal.json", "after.json"]))
+        document = json.loads(path.read_text())
+        with_odd_value(random, random.choice([document, document["entries"]]))
+        path.write_text(json.dumps(document))
+        try:
+            undo(str(base), {})
+        except libaudit.LibauditError:
+            assert not (base / "tree").exists()
+            raise
+
+    assert set(outcomes(attempt, 60)) == {"read", "refused"}

@@ -14,6 +14,7 @@ import pytest
 import libaudit
 from tests.support.building import Venv, alarms, compile_library, only
 from tests.support.command import libaudit_command
+from tests.support.mutating import flipped, outcomes, with_odd_value
 from tests.support.tools import missing
 
 APP = """\
@@ -227,3 +228,32 @@ def test_the_command_ends_with_status_2_for_damage(tmp_path):
     (tmp_path / "app.pyz").write_text("#!/usr/bin/env python3\nnot an archive")
     done = libaudit_command("scan", tmp_path / "app.pyz")
     assert done.returncode == 2 and "damaged" in done.stderr
+
+
+def test_a_mutated_table_of_contents_is_read_or_refused(frozen, tmp_path):
+    folder = shutil.copytree(frozen / "folder", tmp_path / "folder", symlinks=True)
+    data = (folder / "app").read_bytes()
+    end = data.rindex(b"MEI\014\013\012\013\016") + 88
+
+    def attempt(random):
+        start = end - random.choice([88, 600, 6000])
+        (folder / "app").write_bytes(data[:start] + flipped(random, data[start:end]) + data[end:])
+        libaudit.scan(folder)
+
+    assert outcomes(attempt, 8)["refused"]
+
+
+@pytest.mark.parametrize(("kind", "member"), [("pex", "PEX-INFO"), ("shiv", "environment.json")])
+def test_mutated_settings_are_read_or_refused(request, project, tmp_path, kind, member):
+    with zipfile.ZipFile(request.getfixturevalue(kind)) as archive:
+        members = {name: archive.read(name) for name in archive.namelist() if "bootstrap/" not in name}
+    members["_bootstrap/__init__.py"] = b""
+
+    def attempt(random):
+        settings = json.dumps(with_odd_value(random, json.loads(members[member])))
+        with zipfile.ZipFile(tmp_path / "app.pyz", "w") as archive:
+            for name, data in (members | {member: settings}).items():
+                archive.writestr(name, data)
+        libaudit.scan([project[1].path, tmp_path / "app.pyz"])
+
+    assert outcomes(attempt, 6)["read"]

@@ -10,6 +10,7 @@ import pytest
 import libaudit
 from tests.support.building import Venv, alarms, compile_library, only
 from tests.support.command import libaudit_command
+from tests.support.mutating import garbled, outcomes, with_odd_value
 
 ERROR, WARNING = ["error load-missing-library"], ["warning load-missing-library"]
 MAIN = "\nif __name__ == '__main__':\n    main()"
@@ -246,3 +247,47 @@ def test_what_does_not_exist_is_refused(project, here):
     for target, module, cause in [("gone.py", None, "does not exist"), (None, "gone", "no module 'gone'")]:
         with pytest.raises(libaudit.LibauditError, match=cause):
             libaudit.scan(target, module=module)
+
+
+BUSY = """\
+import ctypes.util, functools, glob, importlib, os, pathlib, platform, re, sys
+here = pathlib.Path(__file__).resolve().parent / "lib"
+names = {key: f"lib{key}.so.{n:02d}" for n, key in enumerate(sorted("a,b".split(",")), 1)}
+first, *rest = [os.path.join(str(here), name)[0:99] for name in names.values() if name * 2]
+os.environ.setdefault("ENGINE", "%s-%d" % (platform.machine(), 2**3 // 1))
+sys.path.insert(0, os.path.dirname(first).replace("a", "b", 1))
+sys.setdlopenflags(os.RTLD_NOW | 256)
+class Opener(dict):
+    @functools.lru_cache(1)
+    def open(self, name, *more, mode=1 << 8, **options):
+        for path in glob.glob("{}/*.so".format(here)) + list(range(0, 2, 1)):
+            try:
+                return ctypes.CDLL(ctypes.util.find_library(name) or path, mode)
+            except (OSError, TypeError) as error:
+                setattr(self, "why", getattr(error, "args", ()))
+match re.match("(l)ib", names["a"]).group(1), sys.version_info[:2] >= (3, 8):
+    case ("l", True):
+        Opener(zip(rest, rest)).open("gone")
+with open(__file__) as file:
+    importlib.import_module(".cli", "tool").work()
+__import__("picky", fromlist=["a"], level=0)
+"""
+
+
+@pytest.mark.parametrize("name", ["serve.py", "train.ipynb"])
+def test_garbled_source_is_followed_or_refused(project, here, name):
+    path = here / name
+
+    def attempt(random):
+        if name == "serve.py":
+            path.write_text(garbled(random, random.choice([BUSY, BUSY, *(s for s, _ in SCRIPTS.values())])))
+        else:
+            cells = [MAGICS, "%env ENGINE=native\n%cd helpers\n%run eager.py", "%%time\n%pip install a"]
+            write_notebook(
+                path, *(garbled(random, cell) if random.random() < 0.4 else cell for cell in cells)
+            )
+            if random.random() < 0.5:
+                path.write_text(json.dumps(with_odd_value(random, json.loads(path.read_text()))))
+        libaudit.scan(name)
+
+    assert outcomes(attempt, 15)["read"]

@@ -1,12 +1,22 @@
 import os
+import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 from uv import find_uv_bin
 
 import libaudit
 from tests.support.building import compile_library
-from tests.support.indexes import pack_sdist, project_that_tells, serving, write_index
+from tests.support.indexes import (
+    SUBDIR,
+    pack_conda,
+    pack_sdist,
+    project_that_tells,
+    serving,
+    sha256,
+    write_index,
+)
 from tests.support.packing import pack_wheel
 
 
@@ -46,6 +56,42 @@ def index(tmp_path_factory):
     with serving(top) as server:
         server.folder, server.files, server.witness = top, files, top / "built"
         yield server
+
+
+@pytest.fixture(scope="session")
+def channel(index, tmp_path_factory):
+    """`import user` works with libshared 2, and not with 1. The Python is a stand-in, and cannot run."""
+    folder, built = index.folder / "channel", tmp_path_factory.mktemp("conda")
+    python = {"bin/python3.12": Path(shutil.which("true")).read_bytes(), "lib/python3.12/os.py": ""}
+    pack_conda(folder, SUBDIR, "python", "3.12.1", python)
+    for version, defines in (("1", []), ("2", ["NEWER"])):
+        library = compile_library(built / "libshared.so.1", "provider.c", defines=defines)
+        script = {"bin/.libshared-post-link.sh": f"touch {index.witness}\n"}
+        pack_conda(
+            folder, SUBDIR, "libshared", version, {"lib/libshared.so.1": library.read_bytes()} | script
+        )
+    options = {"links": [library], "runpath": "$ORIGIN", "defines": ["CALLS=newer_answer"]}
+    caller = compile_library(built / "libuser.so", "caller.c", **options)
+    pack_conda(folder, SUBDIR, "libuser", "1", {"lib/libuser.so": caller.read_bytes()}, ["libshared"])
+    source = "import ctypes, sys\nctypes.CDLL(sys.prefix + '/lib/libuser.so')\n"
+    pack_conda(
+        folder,
+        "noarch",
+        "user",
+        "1",
+        {"site-packages/user/__init__.py": source},
+        ["python", "libuser"],
+        "python",
+    )
+    return f"{index.url}/channel"
+
+
+@pytest.fixture
+def locked(index, channel):
+    """The name, address and hash of each package of the environment that fails."""
+    names = [f"{SUBDIR}/{name}" for name in ("python-3.12.1", "libshared-1", "libuser-1")] + ["noarch/user-1"]
+    paths = [*(f"channel/{name}-0.tar.bz2" for name in names), "files/plain-1.0-py3-none-any.whl"]
+    return [(Path(p).name.partition("-")[0], f"{index.url}/{p}", sha256(index.folder / p)) for p in paths]
 
 
 @pytest.fixture(autouse=True)

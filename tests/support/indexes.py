@@ -5,6 +5,7 @@ import bz2
 import gzip
 import hashlib
 import json
+import platform
 import threading
 from contextlib import contextmanager
 from functools import partial
@@ -13,6 +14,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from tests.support.packing import tar_of
 
 PASSWORD = "s3cret-word"
+SUBDIR = {"x86_64": "linux-64", "aarch64": "linux-aarch64"}[platform.machine()]
 
 
 def sha256(path):

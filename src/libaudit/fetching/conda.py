@@ -42,7 +42,7 @@ def engine_errors(doing: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if not type(error).__module__.startswith(("rattler", "exceptions")):
+        if not type(error).__module__.startswith(("rattler", "exceptions", "pyo3_")):
             raise
         kind = Unresolvable if isinstance(error, SolverError) else FetchError
         raise kind(f"{doing}: {_in_one_line(str(error))}") from error
@@ -50,6 +50,11 @@ def engine_errors(doing: str) -> Iterator[None]:
 
 def record_of(fields: Mapping[str, Any]) -> Record:
     """From the keys that `conda-meta` and a channel's index share, with `url`."""
+    with engine_errors(f"{fields['url']} is no conda package's address"):
+        return _record_of(fields)
+
+
+def _record_of(fields: Mapping[str, Any]) -> Record:
     url = str(fields["url"])
     channel, subdir, file_name = url.rsplit("/", 2)
     noarch = fields.get("noarch")

@@ -227,11 +227,29 @@ def _relative_keys(entries: Mapping[str, Entry | None], base: str) -> dict[str, 
 
 
 def _absolute(path: str, base: str) -> str:
-    return os.path.normpath(os.path.join(base, path))
+    return os.path.normpath(os.path.join(base, _valid_path(path)))
+
+
+def _valid_path(path: str) -> str:
+    if b"\0" in os.fsencode(path):
+        raise ValueError(f"{path!r} is no path")
+    return path
 
 
 def _entries(stored: Mapping[str, Any], base: str) -> dict[str, Entry | None]:
-    return {_absolute(path, base): Entry(*entry) if entry else None for path, entry in stored.items()}
+    return {_absolute(path, base): _entry(entry) for path, entry in stored.items()}
+
+
+def _entry(stored: object) -> Entry | None:
+    """Checked now, since an undo that stopped at it would be half done."""
+    match stored:
+        case None:
+            return None
+        case ["file" | "folder" | "link" as kind, int(mode), str(mark)] if 0 <= mode <= 0o7777 and (
+            mark or kind == "folder"
+        ):
+            return Entry(kind, mode, _valid_path(mark))
+    raise ValueError(f"{stored!r} is no file, folder or link")
 
 
 def _write(path: str, document: Mapping[str, object]) -> None:
