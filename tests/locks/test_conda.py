@@ -102,3 +102,16 @@ def test_what_cannot_be_had_is_refused(project, channel, locked, monkeypatch, tm
     monkeypatch.setenv("RATTLER_CACHE_DIR", str(tmp_path / "empty"))
     with pytest.raises(libaudit.TargetError, match="not in the cache, and --offline"):
         scan("spec.txt", offline=True)
+
+
+@pytest.mark.parametrize(
+    ("url", "cause"),
+    [
+        (f"file:///channel/{SUBDIR}/readme.md", "'readme.md' is not named as a conda package is"),
+        (f"http://me:word@127.0.0.1:port/{SUBDIR}/a-1-0.conda", "no conda package's address: invalid port"),
+    ],
+)
+def test_a_line_that_is_no_package_is_named(project, url, cause):
+    with pytest.raises(libaudit.TargetError, match=cause) as refusal:
+        scan(project.write("spec.txt", f"@EXPLICIT\n{url}\n"))
+    assert "word" not in str(refusal.value)

@@ -196,6 +196,9 @@ def _categories(package: Table) -> set[str]:
 
 
 def _record_at(url: str, hashes: Table, depends: list[str]) -> conda.Record:
-    name, version, build = re.sub(r"\.(conda|tar\.bz2)$", "", url.rpartition("/")[2]).rsplit("-", 2)
+    file_name = url.rpartition("/")[2]
+    if not (parts := re.fullmatch(r"(.+)-([^-]+)-([^-]+)\.(?:conda|tar\.bz2)", file_name)):
+        raise ValueError(f"{file_name!r} is not named as a conda package is, NAME-VERSION-BUILD.conda")
+    name, version, build = parts.groups()
     fields = {"name": name, "version": version, "build": build, "depends": depends}
     return conda.record_of(fields | hashes | {"url": os.path.expandvars(url)})
