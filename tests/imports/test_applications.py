@@ -234,6 +234,7 @@ def test_the_configuration_lists_entry_points_and_variables(project, here, tmp_p
         ("bad.ipynb", b"{", "not valid JSON"),
         ("list.ipynb", b"[]", "no list of cells"),
         ("r.ipynb", b'{"cells": [], "metadata": {"kernelspec": {"language": "R"}}}', "in R, not in Python"),
+        ("type.ipynb", b'{"cells": [{"cell_type": "Code", "source": "import os"}]}', "unknown type 'Code'"),
         ("cell.ipynb", b'{"cells": [{"cell_type": "code", "source": "def"}]}', "cell 1 of .* does not parse"),
     ],
 )

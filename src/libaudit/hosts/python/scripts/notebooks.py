@@ -11,6 +11,7 @@ from libaudit.errors import TargetError
 
 _MAGIC = re.compile(r"(\s*)(?:([\w, ]+)=\s*)?(?:%([A-Za-z_]\w*)|(!))\s*(.*)")
 _HELP = re.compile(r"(\s*)(?:\?\??[\w.]+|[\w.]+\?\??)\s*")
+_CELL_TYPES = ("code", "markdown", "raw", "heading")
 _RUN_THEIR_CELL = ("time", "timeit", "capture", "prun", "memit", "debug")
 _INSTALL = re.compile(r"\b(pip3?|conda|mamba|micromamba|uv)\b.*\b(install|add)\b")
 _STRING_OR_COMMENT = re.compile(r"""#.*|\"{3}|'{3}|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'""")
@@ -45,6 +46,9 @@ def read_notebook(text: str, name: str) -> Notebook:
         raise TargetError(f"{name} is not a notebook: it has no list of cells with their source") from error
     if not str(kernel).lower().startswith("python"):
         raise TargetError(f"{name} is a notebook in {kernel}, not in Python")
+    for number, cell in enumerate(cells, 1):
+        if cell["cell_type"] not in _CELL_TYPES:
+            raise TargetError(f"cell {number} of {name} has the unknown type {cell['cell_type']!r}")
     notebook, in_file = Notebook(), _LineFinder(text)
     for number, source in enumerate(sources, 1):
         lines = source.replace("\r\n", "\n").split("\n")
