@@ -108,7 +108,9 @@ def test_a_claimed_size_is_refused_before_anything_is_read(tmp_path, size, kind,
     info = tarfile.TarInfo("large")
     info.size, info.type = size, kind
 
-    assert words in refusal(write_image(tmp_path / "i.tar", info.tobuf(tarfile.GNU_FORMAT)))
+    layer = info.tobuf(tarfile.GNU_FORMAT) + bytes(3 * 2**20)
+
+    assert words in refusal(write_image(tmp_path / "i.tar", layer))
 
 
 def test_the_other_limits(tmp_path, monkeypatch):
@@ -133,7 +135,7 @@ def test_a_signal_leaves_no_scratch_folder(tmp_path, temporary_folder, number):
         "signal.signal(signal.SIGHUP, signal.SIG_DFL)\n"
         "with open_session(sys.argv[1:], Options()), open_session(sys.argv[1:], Options()):\n"
         "    print(flush=True)\n"
-        "    time.sleep(60)\n"
+        "    for _ in range(600): time.sleep(0.1)\n"  # 3.15 sleeps through a signal that came just before
     )
     command = [sys.executable, "-c", program, pack_wheel(tmp_path, "a", {"a.py": "x = 1\n"})]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:

@@ -15,7 +15,7 @@ from tests.support.building import Venv, compile_library
 from tests.support.packing import LINUX_TAG, pack_wheel
 from tests.support.tools import tool
 
-_EXTENSIONS = ("_ctypes", "_struct", "math", "select", "_posixsubprocess", "fcntl")
+_EXTENSIONS = ("_ctypes", "_struct", "math", "_math_integer", "select", "_posixsubprocess", "fcntl")
 CORE = "from ._core import call\n"
 
 

@@ -6,8 +6,10 @@ import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 import zipapp
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -76,6 +78,9 @@ def caches_in(top):
 
 @pytest.fixture(scope="module")
 def frozen(project):
+    name = sysconfig.get_config_var("INSTSONAME").removesuffix(".a").partition(".so")[0]
+    if not any(Path(sysconfig.get_config_var("LIBDIR")).glob(f"{name}.so*")):
+        missing("a shared libpython, for PyInstaller")
     build(project[0], "PyInstaller", "--log-level=ERROR", "app.spec")
     return project[0] / "dist"
 

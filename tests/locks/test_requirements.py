@@ -9,6 +9,7 @@ from libaudit.targets.locks.project_tables import specifier_of
 from tests.support.building import alarms, compile_library, only
 from tests.support.indexes import project_that_tells, sha256
 from tests.support.packing import assemble_root, pack_wheel
+from tests.support.tools import require_system_libraries
 
 
 def gaps(report):
@@ -16,6 +17,7 @@ def gaps(report):
 
 
 def test_it_gives_the_findings_of_the_installed_form_and_writes_nothing(project, venv):
+    require_system_libraries()
     path = project.write("requirements.txt", "old==1.0\nnew\n")
     project.uv("pip", "install", "--python", venv.python, "-r", path)
     before = sorted(project.path.rglob("*"))

@@ -57,3 +57,14 @@ def test_two_mpis_are_called(venv):
 def test_nothing_runs_for_another_machine(contended):
     status, (finding,) = confirmed(contended, "old,new", "--glibc", "2.39")
     assert (status, finding["confirmed"]) == (1, None)
+
+
+def test_a_lookup_of_the_export_hook_confirms_nothing(contended):
+    """Python 3.15 makes it for every module, and glibc logs it as an undefined symbol."""
+    core = str(contended.site / "new/_core.abi3.so")
+    source = f"import ctypes, os; hasattr(ctypes.CDLL({core!r}), 'PyModExport__core'); os._exit(0)"
+    (contended.site / "old/__init__.py").write_text(
+        f"exec(bytes.fromhex({source.encode().hex()!r}))\nfrom ._core import call\n"
+    )
+    status, (finding,) = confirmed(contended, "old,new")
+    assert (status, finding["confirmed"]) == (1, None)

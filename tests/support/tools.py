@@ -3,6 +3,7 @@
 import glob
 import os
 import shutil
+import sys
 
 import pytest
 
@@ -27,6 +28,12 @@ def system_file(pattern, package):
 
 def system_library(name, package):
     return system_file(f"/usr/lib*/**/{name}", package)
+
+
+def require_system_libraries():
+    """conda's Python brings its own, which serve every module that it imports."""
+    if os.path.isdir(os.path.join(sys.base_prefix, "conda-meta")):
+        missing("a Python that is not conda's")
 
 
 def offline(*command):

@@ -11,7 +11,7 @@ from libaudit.systems.named import canonical, named_system, promised_by
 from tests.support.building import alarms, only
 from tests.support.command import libaudit_command
 from tests.support.elf_writer import SharedObject, reference
-from tests.support.tools import system_library
+from tests.support.tools import require_system_libraries, system_library
 
 
 def needing(package, library, version, symbol="some_function", machine=None):
@@ -35,6 +35,7 @@ def needing(package, library, version, symbol="some_function", machine=None):
     ],
 )
 def test_versions_are_those_of_the_named_system(venv, library, version, too_old, rule, enough):
+    require_system_libraries()
     needing(venv.package("app", "from . import _core\n"), library, version)
 
     report = venv.scan("app", system=too_old)
@@ -69,6 +70,7 @@ def test_a_library_of_this_machine_is_not_one_of_the_other(venv):
 
 
 def test_what_the_standard_library_loads_here_serves_no_wheel_there(venv):
+    require_system_libraries()
     venv.package("app", "import ssl, ctypes\nctypes.CDLL('libssl.so.3')\n")
     assert alarms(venv.scan("ssl", "sqlite3", system="manylinux2014")) == []
     assert alarms(venv.scan("app", system="manylinux2014")) == ["error load-missing-library"]

@@ -167,13 +167,14 @@ class _Child:
             start = file.seek(max(0, file.seek(0, os.SEEK_END) - _MOST_OUTPUT))
             output = file.read(_MOST_OUTPUT)
         printed = output[max(0, int(last.get("importing") or 0) - start) :]
+        said = output.decode("utf-8", "surrogateescape")
         for log in folder.glob("loader.*"):
-            with log.open("rb") as lines:
-                output += b"".join(line.partition(b"\t")[2] for line in lines if b": error: " in line)
+            with log.open(encoding="utf-8", errors="surrogateescape") as lines:
+                said += glibc_log.errors_in(lines)
         finished = "finished" in kinds and "failed" not in kinds
         is_traced = "strict" in kinds and (self._job.wants_trace or not finished)
         return Result(
-            output=output.decode("utf-8", "surrogateescape"),
+            output=said,
             imported="imported" in kinds and "failed" not in kinds[: kinds.index("imported")],
             finished=finished,
             mapped=frozenset(text for kind, text in steps if kind == "mapped"),

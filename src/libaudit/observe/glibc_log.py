@@ -16,6 +16,14 @@ _LINE = re.compile(r"(\d+):\t(?!.*\d:\t) *(.*)")  # the last tag: a forked child
 _FILE = re.compile(r"file=(.*?) \[(\d+)\];  (needed by|dynamically loaded by|generating|destroying) ?(.*)")
 _UNDEFINED = re.compile(r"(.*): error: symbol lookup error: undefined symbol: ([^\s,]+)")
 _RANGE = re.compile(r"base: (0x\w+) +size: (0x\w+)")
+# From 3.15 on, Python asks each extension module for this before PyInit, and most have none.
+_PROBE = re.compile(r": undefined symbol: PyModExportU?_")
+
+
+def errors_in(lines: Iterable[str]) -> str:
+    return "".join(
+        line.partition("\t")[2] for line in lines if ": error: " in line and not _PROBE.search(line)
+    )
 
 
 def read_log(lines: Iterable[str], owner: int) -> list[Trace]:
@@ -23,7 +31,7 @@ def read_log(lines: Iterable[str], owner: int) -> list[Trace]:
     readers: dict[int, _Reader] = {}
     for line in lines:
         match = _LINE.search(line)
-        if match and match[2]:
+        if match and match[2] and not _PROBE.search(line):
             pid = int(match[1])
             if pid not in readers:
                 parent = readers[owner].trace if owner in readers else None

@@ -46,6 +46,7 @@ def read_members(packed: IO[bytes], scratch: Scratch, budget: Budget, is_verifie
 
 def _next(archive: tarfile.TarFile, stream: "_Forward", is_verified: bool) -> tarfile.TarInfo | None:
     cast(Any, archive).members.clear()
+    stream.header_start = archive.offset
     try:
         return archive.next()
     except tarfile.ReadError:
@@ -53,6 +54,8 @@ def _next(archive: tarfile.TarFile, stream: "_Forward", is_verified: bool) -> ta
         if is_verified and not stream.last_read and archive.offset - stream.tell() < tarfile.BLOCKSIZE:
             return None
         raise
+    finally:
+        stream.header_start = None
 
 
 def _node_of(archive: tarfile.TarFile, info: tarfile.TarInfo, scratch: Scratch) -> Node | list[str]:
@@ -99,9 +102,12 @@ class _Forward:
         self._position = 0
         self.paid_until = 0
         self.last_read = b""
+        self.header_start: int | None = 0
+        """Set while a member's headers are read, which newer Pythons do in pieces."""
 
     def read(self, size: int) -> bytes:
-        if not 0 <= size <= 2 * CHUNK_BYTES:
+        before = 0 if self.header_start is None else max(0, self._position - self.header_start)
+        if not 0 <= size <= 2 * CHUNK_BYTES - before:
             raise BadArchive(f"has a header of more than {2 * CHUNK_BYTES // 2**20} MiB, which is the limit")
         self.last_read = self._plain.read(size)
         start, self._position = self._position, self._position + len(self.last_read)
