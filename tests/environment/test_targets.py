@@ -193,3 +193,23 @@ def test_what_is_no_environment_is_exit_2(tmp_path, name, said):
 def test_a_pth_path_that_is_gone_is_named_unless_it_is_a_spare_site(venv, tmp_path, folder, is_named):
     (venv.site / "more.pth").write_text(f"{tmp_path / 'gone' / folder}\n")
     assert any("more.pth" in limit for limit in venv.scan().limits) == is_named
+
+
+@pytest.mark.parametrize("sees_base", [False, True])
+def test_a_venv_on_condas_python_has_its_packages_only_if_it_sees_them(venv, tmp_path, sees_base):
+    base, site = tmp_path / "conda", f"lib/{venv.site.parent.name}/site-packages"
+    for folder in ("bin", "conda-meta", f"{site}/pip-25.0.dist-info"):
+        (base / folder).mkdir(parents=True)
+    (base / site).with_name("os.py").touch()
+    shutil.copy(os.path.realpath(venv.python), base / "bin/python")
+    record = {"name": "pip", "version": "25.0", "files": [f"{site}/pip-25.0.dist-info/METADATA"]}
+    (base / "conda-meta/pip-25.0-0.json").write_text(json.dumps(record))
+    for link in venv.python.parent.glob("python*"):
+        link.unlink()
+        link.symlink_to(base / "bin/python")
+    (venv.path / "pyvenv.cfg").write_text(f"home = {base}/bin\ninclude-system-site-packages = {sees_base}\n")
+    venv.package("app").extension().unlink()
+
+    command = only(venv.scan(), "install-broken").remedies[0].command
+
+    assert (" -m pip " in command) == sees_base

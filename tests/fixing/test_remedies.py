@@ -34,7 +34,7 @@ def test_a_reinstall_keeps_the_release(tmp_path, shelf, sh, installer):
     (venv.site / "app-1.0.dist-info/INSTALLER").write_text(installer)
     (venv.site / "app/_core.abi3.so").unlink()
     command = only(venv.scan(), "install-broken").remedies[0].command
-    assert command.startswith("uv ") == (installer == "uv") and sh(command).returncode == 0
+    assert command.startswith(installer) and sh(command).returncode == 0
     assert installed(venv.site) == ["app==1.0"] and venv.run("import app").returncode == 0
 
 

@@ -19,6 +19,8 @@ from libaudit.packages.layout import EXTENSION_NAME, ImportPath, Interpreter, Na
 from libaudit.platforms import Platform
 from libaudit.results import Gap, GapKind
 
+_PYTHON_RECORD = re.compile(r"(.*?site-packages)/[^/]+\.(?:dist|egg)-info")
+
 
 def with_interpreter(
     store: BinaryStore,
@@ -50,6 +52,8 @@ def with_interpreter(
     if interpreter.on_windows:
         interpreter = replace(interpreter, extension_suffix=windows_suffix(interpreter, platform))
     conda = list(conda_distributions(files, interpreter.base_prefix or path))
+    if venv_config is not None:
+        conda = [package for package in conda if not _is_out_of_reach(files, package, import_path)]
     kind: Kind = "venv" if venv_config is not None else "conda" if conda else "interpreter"
     distributions = _distributions(files, import_path, conda)
     installers = Counter(distribution.installer for distribution in distributions)
@@ -122,6 +126,14 @@ def without_interpreter(
         import_path=import_path,
         distributions=_distributions(store.files, import_path, []),
         native_files=found,
+    )
+
+
+def _is_out_of_reach(files: FileSystem, package: Distribution, import_path: ImportPath) -> bool:
+    """A venv on conda's Python loads the prefix's libraries, but need not see its Python packages."""
+    record = next(filter(None, map(_PYTHON_RECORD.match, package.files)), None)
+    return record is not None and files.real(os.path.join(package.base, record[1])) not in map(
+        files.real, import_path.folders
     )
 
 
