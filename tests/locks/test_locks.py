@@ -1,5 +1,6 @@
 """Locks of wheels, which are audited exactly as locked."""
 
+import platform
 import re
 import shutil
 from pathlib import Path
@@ -10,6 +11,7 @@ import libaudit
 from libaudit.audit.options import Options
 from libaudit.audit.session import open_session
 from tests.support.building import alarms
+from tests.support.command import libaudit_command
 from tests.support.indexes import sha256
 from tests.support.packing import pack_wheel
 
@@ -161,3 +163,12 @@ def test_of_a_file_in_two_wheels_the_same_one_always_wins(project):
     with open_session([str(path)], Options()) as session:
         environment = session.subject.environment
         assert environment.files.read_text(f"{environment.import_path.sites[0]}/shared.py") == "second"
+
+
+def test_the_pointer_to_fix_keeps_the_platforms(project):
+    lock = project.lock("old<2", "new")
+    here = f"--platform=linux-{platform.machine()}"
+
+    done = libaudit_command("scan", lock, here, "--platform=windows-x86_64")
+
+    assert f"libaudit fix {lock} {here} --platform=windows-x86_64\n" in done.stdout

@@ -26,7 +26,8 @@ def render_report(report: Report, screen: Screen, notes: bool = False) -> str:
         add_accepted(page, report)
     add_gaps(page, report)
     if any(finding.may_be_fixed for finding in report.findings) and report.target.kind != "wheel":
-        command = shell.join("libaudit", "fix", report.target.path)
+        platforms = [f"--platform={audit.name}" for audit in report.platforms]
+        command = shell.join("libaudit", "fix", report.target.path, *platforms)
         page.line(("to search for a change that works: ", "dim"), (command, "cyan"))
     add_counts(page, report, notes)
     for lead, command in phrases.system_commands(report):
