@@ -211,3 +211,16 @@ def test_a_mutated_journal_is_undone_or_refused(tmp_path):
             raise
 
     assert set(outcomes(attempt, 60)) == {"read", "refused"}
+
+
+def test_a_file_that_is_back_as_it_was_does_not_stop_an_undo(tmp_path):
+    history = tmp_path / "history"
+    history.write_text("old")
+    record = journal.begin(str(tmp_path), journal.Footprint(overwritten={str(history)}), ["step"])
+    history.write_text("old and new")
+    record.finish()
+    history.write_text("odd")
+    with pytest.raises(libaudit.TargetError, match="history changed after it"):
+        undo(str(tmp_path), {})
+    history.write_text("old")
+    assert undo(str(tmp_path), {}) == ["step"] and history.read_text() == "old"

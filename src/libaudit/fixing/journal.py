@@ -119,7 +119,10 @@ class Journal:
     def _later_changes(self, after: Mapping[str, Entry | None] | None) -> list[str]:
         later = set(self.other_records) ^ (_records_in(self.shelves) - self.before.keys())
         if after is not None:
-            later |= {path for path in after if after[path] != entry_at(path, path in self.documents)}
+            copies = self._copies
+            changed = (path for path in after if after[path] != entry_at(path, path in self.documents))
+            # pixi writes conda-meta/history back as it was, at its next run.
+            later |= {path for path in changed if not snapshots.is_as_saved(path, copies.get(path))}
             made = (tree for tree in self.trees if self.before.get(tree) is None)
             later |= {path for path in paths_under(made) if path not in after}
         return sorted((path for path in later if not is_cache(path)), key=lambda path: (len(path), path))

@@ -1,6 +1,7 @@
 """What is at a set of paths, and how to put it back."""
 
 import errno
+import filecmp
 import hashlib
 import os
 import shutil
@@ -57,6 +58,14 @@ def save(path: str, copy: str, in_place: bool) -> None:
     shutil.copy2(path, copy)
     with suppress(PermissionError), open(copy, "rb+") as file:
         os.fsync(file.fileno())
+
+
+def is_as_saved(path: str, copy: str | None) -> bool:
+    """A second name for the same file proves nothing."""
+    with suppress(OSError):
+        if copy and not os.path.islink(path) and not os.path.samefile(path, copy):
+            return filecmp.cmp(path, copy, shallow=False)
+    return False
 
 
 def restore(entries: Mapping[str, Entry | None], copies: Mapping[str, str]) -> None:
