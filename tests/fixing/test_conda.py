@@ -9,10 +9,9 @@ import pytest
 
 from libaudit.fixing.places import undo
 from tests.fixing.shelf import applied, copy_python, moves, tree
-from tests.support.indexes import pack_conda
+from tests.support.indexes import SUBDIR, pack_conda
 
 pytest.importorskip("rattler", reason="needs py-rattler")
-SUBDIR = {"x86_64": "linux-64", "aarch64": "linux-aarch64"}[platform.machine()]
 LIBRARY = "lib/python{}.{}".format(*sys.version_info)
 
 

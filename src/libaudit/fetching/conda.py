@@ -50,28 +50,24 @@ def engine_errors(doing: str) -> Iterator[None]:
 
 def record_of(fields: Mapping[str, Any]) -> Record:
     """From the keys that `conda-meta` and a channel's index share, with `url`."""
-    with engine_errors(f"{fields['url']} is no conda package's address"):
-        return _record_of(fields)
-
-
-def _record_of(fields: Mapping[str, Any]) -> Record:
     url = str(fields["url"])
     channel, subdir, file_name = url.rsplit("/", 2)
     noarch = fields.get("noarch")
-    package = rattler.PackageRecord(
-        name=str(fields["name"]),
-        version=str(fields["version"]),
-        build=rattler.BuildString.new_unchecked(str(fields["build"])),
-        build_number=int(fields.get("build_number") or 0),
-        subdir=str(fields.get("subdir") or subdir),
-        noarch=noarch if noarch in ("python", "generic") else None,
-        depends=list(fields.get("depends") or ()),
-        constrains=list(fields.get("constrains") or ()),
-        sha256=bytes.fromhex(fields["sha256"]) if fields.get("sha256") else None,
-        md5=bytes.fromhex(fields["md5"]) if fields.get("md5") else None,
-        python_site_packages_path=fields.get("python_site_packages_path"),
-    )
-    return Record(package, file_name, url, channel)
+    with engine_errors(f"{url} is no conda package's address"):
+        package = rattler.PackageRecord(
+            name=str(fields["name"]),
+            version=str(fields["version"]),
+            build=rattler.BuildString.new_unchecked(str(fields["build"])),
+            build_number=int(fields.get("build_number") or 0),
+            subdir=str(fields.get("subdir") or subdir),
+            noarch=noarch if noarch in ("python", "generic") else None,
+            depends=list(fields.get("depends") or ()),
+            constrains=list(fields.get("constrains") or ()),
+            sha256=bytes.fromhex(fields["sha256"]) if fields.get("sha256") else None,
+            md5=bytes.fromhex(fields["md5"]) if fields.get("md5") else None,
+            python_site_packages_path=fields.get("python_site_packages_path"),
+        )
+        return Record(package, file_name, url, channel)
 
 
 def read_lock(path: str, text: str) -> rattler.LockFile:

@@ -132,9 +132,7 @@ def without_interpreter(
 def _is_out_of_reach(files: FileSystem, package: Distribution, import_path: ImportPath) -> bool:
     """A venv on conda's Python loads the prefix's libraries, but need not see its Python packages."""
     record = next(filter(None, map(_PYTHON_RECORD.match, package.files)), None)
-    return record is not None and files.real(os.path.join(package.base, record[1])) not in map(
-        files.real, import_path.folders
-    )
+    return record is not None and files.real(os.path.join(package.base, record[1])) not in import_path.folders
 
 
 def _distributions(

@@ -163,12 +163,10 @@ class Source:
         self.opens_libraries = any(map(text.__contains__, _PARTS_OF_OPENING_WORDS)) and any(
             map(text.__contains__, OPENING_WORDS)
         )
-        self.statements = statements = [Statement(self, 0, 0, "")]
-        decorators, start = "", 0
-        parts = _STATEMENT_START.split("\n" + text)
-        if parts[0]:
-            statements[0], start = Statement(self, 0, 0, parts[0][1:]), len(parts[0])
-        for part in parts[1:]:
+        head, *parts = _STATEMENT_START.split("\n" + text)
+        self.statements = statements = [Statement(self, 0, 0, head[1:])]
+        decorators, start = "", len(head)
+        for part in parts:
             if part.startswith("@") and not _DEFINITION.search(part):
                 decorators += part + "\n"
             else:
