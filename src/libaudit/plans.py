@@ -53,6 +53,8 @@ class Plan:
     limits: tuple[str, ...] = ()
     simulations: int = 0
     budget: int = 0
+    uncovered: tuple[Finding, ...] = ()
+    """Warnings that a failed import hides, and that a scan shows once the plan is applied."""
 
     @property
     def leaves_errors(self) -> bool:

@@ -11,8 +11,9 @@ import libaudit
 from libaudit.fixing import walks
 from libaudit.fixing.releases import THOROUGH
 from tests.fixing.shelf import applied, installed, moves, tree
-from tests.support.building import alarms, compile_library
+from tests.support.building import alarms, compile_library, only
 from tests.support.command import libaudit_command
+from tests.support.plug_ins import QT_GUI, lacking, opener
 
 
 def test_the_nearest_release_that_works_is_found_in_few_steps(outdated, shelf):
@@ -72,6 +73,27 @@ def test_a_release_that_brings_another_fault_is_passed_over(outdated, shelf):
     shelf.add("base", "1.1", ships="new", source="import ctypes\nctypes.CDLL('libnowhere.so.7')\n")
     shelf.add("base", "1.2", ships="new")
     assert moves(libaudit.plan(outdated.path)) == [("base", "1.0", "1.2")]
+
+
+def test_a_warning_behind_the_failed_import_does_not_forbid_its_cure(venv, shelf, tmp_path):
+    app = venv.package("app", requires=["base==1.1"])
+    xcb = app.folder / "Qt6/plugins/platforms/libqxcb.so"
+    gui = app.own(opener(app.folder / "Qt6/lib/libQt6Gui.so.6", QT_GUI, xcb))
+    lacking(xcb, tmp_path, gui)
+    app.extension(
+        "caller.c",
+        links=[gui, shelf.builds.library["new"]],
+        runpath="$ORIGIN/Qt6/lib:$ORIGIN/../base",
+        defines=[f"CALLS={QT_GUI}"],
+    )
+    shelf.add("base", "1.0", files={"base/libshared.so.2": shelf.builds.library["old"]})
+    shelf.add("base", "1.1", ships="new")
+    shelf.install(venv, "base==1.0")
+    assert "hidden until then: warning[load-missing-library]" in libaudit_command("fix", venv.path).stdout
+    plan = applied(venv.path)
+    assert moves(plan) == [("base", "1.0", "1.1")] and plan.simulations == 1
+    assert plan.uncovered[0].fingerprint == only(venv.scan(), "load-missing-library").fingerprint
+    assert venv.run("import app").returncode == 0
 
 
 def test_a_release_that_lacks_the_module_is_no_cure(outdated, shelf):

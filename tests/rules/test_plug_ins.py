@@ -5,14 +5,8 @@ import json
 import pytest
 
 from tests.support.building import alarms, compile_library, only
+from tests.support.plug_ins import QT_GUI, lacking, opener
 from tests.support.runtimes import versioned
-
-QT_GUI = "_ZN15QGuiApplication4execEv"
-
-
-def opener(path, mark, opens, text="-", **options):
-    defines = [f"MARK={mark}", f'OPENS="{opens}"', f'TEXT="{text}"']
-    return compile_library(path, "plug_in_opener.c", defines=defines, **options)
 
 
 def calling(package, library, mark):
@@ -21,13 +15,6 @@ def calling(package, library, mark):
 
 def opens(venv, **variables):
     return venv.run("import app; print(app.call())", **variables).stdout == "1\n"
-
-
-def lacking(path, tmp_path, *links):
-    """A plug-in that needs libgone.so.1, whose folder is returned."""
-    gone = compile_library(tmp_path / "gone/libgone.so.1", "provider.c")
-    compile_library(path, "caller.c", links=[gone, *links])
-    return str(gone.parent)
 
 
 def test_cudnn_cannot_reach_parts_that_are_installed_elsewhere(venv):

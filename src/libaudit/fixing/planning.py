@@ -101,7 +101,7 @@ def planned(task: Task, opened: Opened) -> Iterator[Planned]:
     """The candidates' files can be read for as long as the block lasts."""
     base, options = opened.state, task.options
     journal.refuse_unfinished(opened.base)
-    reports = [task.judged(s.report(audits)) for s, audits in zip(base.sessions, base.audits, strict=True)]
+    reports = _reports(task, base)
     findings = _alarming(reports)
     plan = Plan(reports[0].target, tuple(findings.values()), (), (), budget=task.budget)
     folder = _project_folder(task, opened)
@@ -137,8 +137,19 @@ def planned(task: Task, opened: Opened) -> Iterator[Planned]:
             ),
             limits=tuple(_limits(search, project if wishes else Project(), reports)),
             simulations=budget.used,
+            uncovered=_uncovered(task, base, final),
         )
         yield Planned(plan, opened, final, indexes, rewrites, relocks, project.orphans if wishes else ())
+
+
+def _reports(task: Task, state: State) -> list[Report]:
+    return [task.judged(s.report(audits)) for s, audits in zip(state.sessions, state.audits, strict=True)]
+
+
+def _uncovered(task: Task, base: State, final: State) -> tuple[Finding, ...]:
+    new = {alarm.reported_as for key, alarm in final.alarms.items() if key not in base.alarms}
+    findings = _alarming(_reports(task, final)) if new else {}
+    return tuple(finding for fingerprint, finding in findings.items() if fingerprint in new)
 
 
 def _alarming(reports: Sequence[Report]) -> dict[str, Finding]:

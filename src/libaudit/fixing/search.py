@@ -101,6 +101,7 @@ class Search:
             if kept.pins:
                 best = attempt(lambda: first(leads.restorations(free), free) or released(free), reserve=2)
             best = best or (attempt(lambda: self._after_near_misses(bench), reserve=2) if may_go_on else None)
+            best = best or next((m for m in bench.near_misses if all(map(m.uncovers, m.added))), None)
             best = best or attempt(lambda: first(leads.removals(), free))
         self.tried[bench.goal.key] = [*_grouped(bench.tried), *dict.fromkeys(remarks)]
         return best

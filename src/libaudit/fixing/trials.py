@@ -7,14 +7,15 @@ from functools import cached_property
 
 from libaudit.errors import UsageError
 from libaudit.fetching.base import Unresolvable
+from libaudit.fixing.candidates import Leads
 from libaudit.fixing.completion import Completion, Unfit
 from libaudit.fixing.edits import Edit, Move, describe
 from libaudit.fixing.states import Alarm, Alarms, State, alarms_in, worse_than
 from libaudit.hosts.python.requests import top_level_modules
 from libaudit.process.host import Host, Progress
 from libaudit.process.run import Run
-from libaudit.results import GapKind
-from libaudit.wording import listed
+from libaudit.results import GapKind, Severity
+from libaudit.wording import canonical_name, listed
 
 MOST_BYTES = 6 * 10**9
 _STAYS = "the finding stays"
@@ -55,7 +56,26 @@ class Trial:
 
     @cached_property
     def added(self) -> list[Alarm]:
-        return worse_than(self.before.alarms, self.state.alarms)
+        """Without what the system was lacking all along, since no other candidate would supply it."""
+        return [
+            alarm
+            for alarm in worse_than(self.before.alarms, self.state.alarms)
+            if not (self.uncovers(alarm) and Leads(alarm).lacks_a_foreign_library)
+        ]
+
+    def uncovers(self, alarm: Alarm) -> bool:
+        """A warning about files that stay as they are, which a failed import kept out of sight."""
+        if alarm.severity is Severity.ERROR or alarm.key in self.before.alarms:
+            return False
+        earlier = (other for key, other in self.before.alarms.items() if key.platform == alarm.key.platform)
+        broken = {module for other in earlier for module in other.broken}
+        moved = {edit.key for edit in self.edits if isinstance(edit, Move)}
+        return all(
+            draft.evidence
+            and moved.isdisjoint(canonical_name(item.library.distribution) for item in draft.evidence)
+            and not broken.isdisjoint(request.name.partition(".")[0] for request in draft.imports)
+            for draft, _ in alarm.cases
+        )
 
     @cached_property
     def resolved(self) -> int:

@@ -1,8 +1,9 @@
 """A plan of `fix`, for a person and as JSON."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 
-from libaudit.plans import Applied, Plan, Unfixed
+from libaudit.plans import Applied, Plan
 from libaudit.reports import phrases
 from libaudit.reports.json_report import SCHEMA_VERSION, Document, finding_document
 from libaudit.reports.terminal import Page, Screen
@@ -22,6 +23,7 @@ def plan_document(plan: Plan, applied: Applied | None) -> Document:
         "plan": list(map(asdict, plan.steps)),
         "files": list(map(asdict, plan.files)),
         "unfixed": [{"fingerprint": item.finding.fingerprint, "tried": item.tried} for item in plan.unfixed],
+        "uncovered": list(map(finding_document, plan.uncovered)),
         "limits": plan.limits,
         "search": {"simulations": plan.simulations, "budget": plan.budget},
         **({"applied": asdict(applied)} if applied else {}),
@@ -49,7 +51,9 @@ def render_plan(plan: Plan, applied: Applied | None, screen: Screen) -> str:
             page.line(("   and more, listed by --format json", "dim"))
         page.line()
     for item in plan.unfixed:
-        _add_unfixed(page, item)
+        _add_left(page, "not fixed", item.finding, item.tried)
+    for finding in plan.uncovered:
+        _add_left(page, "hidden until then", finding, ())
     for limit in plan.limits:
         page.paragraph(("limit: ", "yellow"), limit)
     page.paragraph("", _tally(plan), "bold")
@@ -58,11 +62,10 @@ def render_plan(plan: Plan, applied: Applied | None, screen: Screen) -> str:
     return page.render()
 
 
-def _add_unfixed(page: Page, item: Unfixed) -> None:
-    finding = item.finding
-    lead = f"not fixed: {finding.severity}[{finding.rule}]: "
+def _add_left(page: Page, label: str, finding: Finding, tried: Sequence[str]) -> None:
+    lead = f"{label}: {finding.severity}[{finding.rule}]: "
     page.paragraph((lead, _STYLES[finding.severity]), finding.message, "bold", 3)
-    for position, text in enumerate(item.tried):
+    for position, text in enumerate(tried):
         page.paragraph((f"   {'' if position else 'tried':9}", "dim"), text)
     for position, remedy in enumerate(finding.remedies):
         page.paragraph((f"   {'or' if position else 'you can':9}", "green"), phrases.remedy(remedy))
