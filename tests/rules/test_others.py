@@ -21,6 +21,16 @@ def test_an_allocator_that_arrives_after_libstdcxx(venv):
     assert alarms(venv.scan("fast")) == []
 
 
+def test_an_allocator_that_a_start_up_hook_opens_is_late_too(venv):
+    tcmalloc = system_library("libtcmalloc_minimal.so.4", "libtcmalloc-minimal4")
+    venv.package("plain").extension("cxx_growing.cpp", flags=["-O2", "-fno-sized-deallocation"])
+    assert venv.run("import plain; plain.call()").returncode == 0 and alarms(venv.scan("plain")) == []
+    (venv.site / "_libaudit_tcmalloc.py").write_text(f"import ctypes\nctypes.CDLL({str(tcmalloc)!r})\n")
+    (venv.site / "_libaudit_tcmalloc.pth").write_text("import _libaudit_tcmalloc\n")
+    assert venv.run("import plain; plain.call()").returncode != 0
+    assert alarms(venv.scan("plain")) == ["warning allocator-late"]
+
+
 def with_qt(venv, name, release):
     package = venv.package(name)
     text = f'TEXT="Qt {release} (x86_64-little_endian-lp64 shared (dynamic) release build)"'

@@ -218,6 +218,10 @@ class Run:
     def added_by(self, loaded: LoadedObject) -> Attempt:
         return self._added_by.get(loaded) or self.attempts[0]
 
+    def is_from_the_start(self, loaded: LoadedObject) -> bool:
+        """Mapped with the program. What a start-up hook opens comes as late as any import."""
+        return self.added_by(loaded) is self.attempts[0]
+
     def reached_by(self, loaded: LoadedObject) -> Attempt:
         """The first load that certainly needs it, or else the first that may."""
         return self._reached_by.get(loaded) or self.added_by(loaded)

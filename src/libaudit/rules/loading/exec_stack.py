@@ -6,7 +6,7 @@ from libaudit.binaries.elf.binary import ElfBinary
 from libaudit.changes import ClearExecutableStack, SetVariable, Upgrade
 from libaudit.loader.glibc.process import GlibcProcess
 from libaudit.loader.records import Fault, LoadedObject
-from libaudit.process.run import START_UP, Run
+from libaudit.process.run import Run
 from libaudit.results import Severity
 from libaudit.rules.drafts import Draft, Proposal, evidence_for, name_of
 from libaudit.rules.failures import Failure
@@ -29,7 +29,7 @@ def _diagnose(failure: Failure) -> Draft | None:
 def _check(run: Run) -> Iterator[Draft]:
     """An executable stack that this glibc still grants."""
     wanting = [o for o in run.objects if isinstance(o.binary, ElfBinary) and o.binary.executable_stack]
-    if run.environment.platform.libc != "glibc" or any(run.added_by(o).request is START_UP for o in wanting):
+    if run.environment.platform.libc != "glibc" or any(map(run.is_from_the_start, wanting)):
         return  # G28
     if isinstance(run.process, GlibcProcess) and run.process.linker.stack_is_executable:
         return

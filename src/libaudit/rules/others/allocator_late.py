@@ -6,7 +6,7 @@ from libaudit.binaries.records import Binary
 from libaudit.claims import Prints
 from libaudit.loader.records import LoadedObject
 from libaudit.process.contenders import Group, Survey, both_ways
-from libaudit.process.run import START_UP, Run
+from libaudit.process.run import Run
 from libaudit.results import Severity
 from libaudit.rules import remedies
 from libaudit.rules.drafts import Draft, Proposal, describe_imports, evidence_for, name_of, packages_of
@@ -19,7 +19,7 @@ _CALLS = allocators.ALLOCATE | allocators.RELEASE
 def _check(run: Run) -> Iterator[Draft]:
     for allocator in run.objects:
         name = allocators.identify(allocator.binary)
-        if name is None or run.added_by(allocator).request is START_UP:
+        if name is None or run.is_from_the_start(allocator):
             continue
         crossing = _crossing(run, allocator)
         if crossing is None:

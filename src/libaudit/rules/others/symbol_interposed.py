@@ -9,7 +9,7 @@ from libaudit.loader.process import closure
 from libaudit.loader.records import LoadedObject, Via
 from libaudit.memo import remembered
 from libaudit.process.contenders import Group, Survey
-from libaudit.process.run import START_UP, Run
+from libaudit.process.run import Run
 from libaudit.results import Severity
 from libaudit.rules import remedies
 from libaudit.rules.drafts import (
@@ -53,7 +53,7 @@ def _captures(run: Run) -> list[tuple[LoadedObject, LoadedObject, list[str]]]:
     for user in run.objects:
         for provider in dict.fromkeys(b.provider for b in user.bindings if b.provider in outsiders):
             is_own = run.owner(provider) in (run.owner(user), run.package_of(user))
-            if is_own or run.added_by(user).request is START_UP:
+            if is_own or run.is_from_the_start(user):
                 continue
             own = [loaded.binary for loaded in closure([user])]
             if provider in own or any(is_twin(binary, provider) for binary in own):
@@ -116,7 +116,7 @@ def _interposition(run: Run, user: LoadedObject, provider: LoadedObject, names: 
         (name for name, pattern in _FAMILIES.items() if any(re.match(pattern, n) for n in names)), None
     )
     # The interpreter's zlib and expat capture static copies in many wheels, which are tested that way.
-    at_start = source.request is START_UP
+    at_start = run.is_from_the_start(provider)
     what = f"{family} calls" if family else "calls"
     severity = Severity.NOTE if at_start and not family else Severity.WARNING
     details = [f"{counted(len(names), 'symbol')} found in the global scope first: {some_symbols(names)}"]
