@@ -54,6 +54,7 @@ class Environment:
             known = sorted(Path.home().glob(f".pyenv/versions/{version}.*/bin/python"))
             steps = [["uv", "venv", "-q", "--python", *(known[-1:] or [version]), self.path]]
         install = ["uv", "pip", "install", "-q", "--link-mode=copy", "--python", self.python]
+        install += [f"--find-links={place}" for place in os.environ.get("PIP_FIND_LINKS", "").split()]
         for step in (*steps, *([*install, *words.split()] for words in recipe.get("pip", ()))):
             subprocess.run(step, check=True)
         subprocess.run(["bash", "-ec", recipe.get("then", "")], env=self.variables, check=True)
