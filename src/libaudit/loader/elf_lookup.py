@@ -23,13 +23,19 @@ class Lookups:
     def __init__(self, look_up: Callable[[ElfBinary, Sequence[ElfBinary]], Lookup]) -> None:
         self._look_up = look_up
         self._by_scope: dict[Scope, dict[ElfBinary, Lookup]] = {}
+        self._bindings: dict[Binding, Binding] = {}
 
     def of(self, binaries: Iterable[ElfBinary], scope: Scope) -> dict[ElfBinary, Lookup]:
         known = self._by_scope.setdefault(scope, {})
         new = [binary for binary in binaries if binary not in known]
         scopes = _definers(new, scope) if len(new) > _MANY_OBJECTS else [scope] * len(new)
-        known.update(zip(new, map(self._look_up, new, scopes), strict=True))
+        known.update(zip(new, map(self._shared, map(self._look_up, new, scopes)), strict=True))
         return known
+
+    def _shared(self, lookup: Lookup) -> Lookup:
+        """Most scopes bind a file alike."""
+        bindings = (self._bindings.setdefault(binding, binding) for binding in lookup.bindings)
+        return Lookup(tuple(bindings), lookup.unresolved)
 
 
 def _definers(binaries: Sequence[ElfBinary], scope: Scope) -> list[Scope]:

@@ -2,7 +2,7 @@
 
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, reduce
 from itertools import compress
 from operator import and_, not_
@@ -179,7 +179,7 @@ class ElfSymbols:
 
     def _names_in(self, selection: bytes) -> frozenset[str]:
         first, end = selection.find(1), selection.rfind(1) + 1
-        return frozenset(compress(self._table.names[first:end], selection[first:end]) if end else ())
+        return _fitted(compress(self._table.names[first:end], selection[first:end]) if end else ())
 
     def _exported_with(self, kinds: bytes) -> frozenset[str]:
         wanted = self._table.info.translate(kinds)
@@ -206,13 +206,18 @@ class ElfSymbols:
         groups: dict[str | None, frozenset[str]] = {}
         for entry, names in sorted(by_entry.items()):
             version = self._version_names.get(entry & INDEX_MASK)
-            groups[version] = groups[version].union(names) if version in groups else frozenset(names)
+            groups[version] = groups[version].union(names) if version in groups else _fitted(names)
         return groups
 
     def _tls_names(self, relocation: int) -> tuple[str, ...]:
         table = self._table
         indexes = table.eager.of_type(relocation) + table.lazy.of_type(relocation)
         return tuple(dict.fromkeys(table.names[i] if self._is_looked_up[i] else OWN_BLOCK for i in indexes))
+
+
+def _fitted(names: Iterable[str]) -> frozenset[str]:
+    """A set that grows name by name takes up to four times the room of one that is made from a dict."""
+    return frozenset(dict.fromkeys(names))
 
 
 def _all_of(one: bytes, *others: bytes) -> bytes:

@@ -1,5 +1,6 @@
 """Simulates each distribution alone: its top-level imports, then all its other modules and libraries."""
 
+import gc
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
@@ -31,6 +32,7 @@ def survey(host: "PythonHost", progress: Progress) -> list[Profile]:
         progress(f"simulating {distribution.name} ({number} of {len(due)})")
         runs = list(_runs_of(host, distribution))
         profiles += [Profile(distribution, run) for run in runs]
+        gc.collect(0)  # only what is new, so each object is walked once
         if any(map(_has_broken_module, runs)):
             is_standard = distribution.kind == "stdlib"
             users = [d for d in waiting if is_standard or distribution.key in d.required_names(extras=False)]

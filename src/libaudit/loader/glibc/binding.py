@@ -40,9 +40,10 @@ def _bind(
             unversioned = (found & offered.definitions.get(None, _NONE)) - offered.hidden  # G46, G47
             found = (found & exact) | unversioned
         if found:
-            bindings.append(Binding(provider, version, found))
             if len(found) == len(wanted):
+                bindings.append(Binding(provider, version, wanted))
                 return _NONE
+            bindings.append(Binding(provider, version, found))
             wanted -= found
     return wanted
 

@@ -2,10 +2,8 @@
 
 import ast
 import re
-from functools import cache
+from functools import cache, lru_cache
 from typing import Protocol
-
-_PUT_OFF = "put_off"
 
 
 class _Source(Protocol):
@@ -15,6 +13,15 @@ class _Source(Protocol):
     def parse(self, text: str) -> list[ast.stmt] | None: ...
 
     def lines_in(self, text: str) -> int: ...
+
+
+class _PutOff(list[ast.stmt]):
+    """An empty body that knows where the real one is."""
+
+    __slots__ = ("end", "lines_before", "source", "start")
+
+    def __init__(self, source: _Source, lines_before: int, start: int, end: int) -> None:
+        self.source, self.lines_before, self.start, self.end = source, lines_before, start, end
 
 
 @cache
@@ -40,15 +47,28 @@ def parse_outline(source: _Source, start: int, text: str, indent: str) -> list[a
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
             before = node.body[0].lineno - 1
             if (body := bodies.pop(before, None)) is not None:
-                vars(node)[_PUT_OFF] = source, before, *body
-                node.body = []
+                node.body = _PutOff(source, before, *body)
     return None if bodies else tree
 
 
 def body_of(function: ast.FunctionDef) -> list[ast.stmt] | None:
     """None when it does not parse."""
-    if put_off := vars(function).pop(_PUT_OFF, None):
-        source, before, start, end = put_off
-        tree = source.parse("\n" * (before - 1) + "if 1:" + source.text[start:end])
+    if isinstance(body := function.body, _PutOff):
+        text = body.source.text[body.start : body.end]
+        tree = body.source.parse("\n" * (body.lines_before - 1) + "if 1:" + text)
         function.body = tree[0].body if tree and isinstance(tree[0], ast.If) else []
     return function.body or None
+
+
+def slim(function: ast.FunctionDef | ast.Lambda) -> None:
+    """Leaves of its signature only names and defaults, which halves what an uncalled function keeps."""
+    signature = function.args
+    for parameters in (signature.args, signature.kwonlyargs):
+        parameters[:] = [_parameter(parameter.arg) for parameter in parameters]
+    if isinstance(function, ast.FunctionDef):
+        function.returns = None
+
+
+@lru_cache(maxsize=2**12)
+def _parameter(name: str) -> ast.arg:
+    return ast.arg(name)

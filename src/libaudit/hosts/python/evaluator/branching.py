@@ -37,6 +37,7 @@ def branch(ev: Evaluator, ways: Sequence[Callable[[], Flow]], variables: Table |
         try:
             outcomes.append(_follow(ev, way))
         except Raised as raised:
+            raised.let_go()
             errors.append(raised)
     if not outcomes and all(error.is_native for error in errors):
         raise errors[0]

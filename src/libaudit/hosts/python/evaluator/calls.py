@@ -7,7 +7,7 @@ from functools import partial
 
 from libaudit.hosts.python.evaluator.activity import MAX_QUIET_CALLS, follows_everything, value_acts
 from libaudit.hosts.python.evaluator.attributes import bind, inherited
-from libaudit.hosts.python.evaluator.bodies import body_of
+from libaudit.hosts.python.evaluator.bodies import body_of, slim
 from libaudit.hosts.python.evaluator.branching import one_of
 from libaudit.hosts.python.evaluator.models.registry import MODELS, call_model
 from libaudit.hosts.python.evaluator.state import Evaluator, OutOfSteps, ancestors_of, real_class
@@ -47,6 +47,7 @@ def make_function(ev: Evaluator, node: ast.FunctionDef | ast.Lambda, frame: Fram
         *zip(reversed(positional), reversed(signature.defaults), strict=False),
         *zip(signature.kwonlyargs, signature.kw_defaults, strict=True),
     ]
+    slim(node)
     defaults = {parameter.arg: ev.value(default, frame) for parameter, default in pairs if default}
     function = Function(node, frame, defaults, frame.making)
     if frame.namespace.is_application:

@@ -97,6 +97,7 @@ def _try_and_handle(ev: Evaluator, node: ast.Try, frame: Frame) -> Flow:
         handler = handler_for(raised.error)
         if not isinstance(handler, ast.ExceptHandler):
             raise
+        raised.let_go()
         if handler.name:
             names.write(ev, handler.name, raised.error, frame)
         outer, frame.handling = frame.handling, _weightier(raised, frame.handling)

@@ -1,5 +1,7 @@
 """The import statement."""
 
+from functools import lru_cache
+
 from libaudit.hosts.python.evaluator import names
 from libaudit.hosts.python.evaluator.source import ImportStatement
 from libaudit.hosts.python.evaluator.state import Evaluator
@@ -7,6 +9,9 @@ from libaudit.hosts.python.evaluator.steps import Absent, Import
 from libaudit.hosts.python.evaluator.toplevel import may_have_more, read_global
 from libaudit.hosts.python.evaluator.values import UNKNOWN, UNSET, Frame, Member, Namespace, Ref, Value
 from libaudit.hosts.python.modules import finder_of
+
+_import_of = lru_cache(maxsize=2**13)(Import)
+"""Recordings keep tens of thousands of these steps, of which few differ."""
 
 
 def import_name(ev: Evaluator, name: str) -> Value:
@@ -19,7 +24,7 @@ def import_name(ev: Evaluator, name: str) -> Value:
         is_package = (
             module is UNKNOWN or isinstance(module, Ref) or "__path__" in getattr(module, "values", ())
         )
-        if (module := ev.ask(Import(prefix))) is UNSET:
+        if (module := ev.ask(_import_of(prefix))) is UNSET:
             if not is_package or name.partition(".")[0] in ev.memory.hooked:
                 return UNKNOWN  # it comes from an import hook, or from sys.modules
             if ev.frame.namespace.is_application:

@@ -6,6 +6,7 @@ import math
 import re
 import warnings
 from functools import lru_cache
+from sys import intern
 from typing import NamedTuple
 
 from libaudit.files.compression import zstd
@@ -47,7 +48,7 @@ _ELSE = re.compile(r"\nel(?:se|if)\b")
 _ENDS_HEADER = re.compile(r"[\w)\]]:\n[ \t]+r?\Z")
 _MAX_JOINED = 2000
 _LONGEST_UNPACKED = 1000
-_LONGEST_PARSED_WHOLE = 600
+_LONGEST_PARSED_WHOLE = 150
 _FIRST_INDENT = re.compile(r"\n([ \t]+)[^\s#]")
 _ONE_TARGET = re.compile(r"(\w+)(?:: [\w\[\]., |]+)? = ")
 _BLOCKS = ("if ", "try", "for ", "with ", "while ", "match ")
@@ -82,7 +83,11 @@ class Statement:
         if text.startswith(("from ", "import ")):
             self.plain_import = _plain_import(text)
         elif text.startswith(("def ", "class ", "@", "async ")) and (found := _DEFINITION.search(text)):
-            self.defines, self.is_class, self.header_end = found[2], found[1] == "class", found.start()
+            self.defines, self.is_class, self.header_end = (
+                intern(found[2]),
+                found[1] == "class",
+                found.start(),
+            )
         elif text.startswith(_NEVER):
             self.is_dead = not _ELSE.search(text)
 
@@ -176,12 +181,14 @@ class Source:
     @property
     def text(self) -> str:
         """With a mark in place of each long string."""
-        return _unpacked(self._packed) if self._packed else self._text
+        return _unpacked(self._packed).text if self._packed else self._text
 
     def put_away(self) -> None:
         """Once its module has run, most source is never looked at again."""
         if not self._packed and self.length > _LONGEST_UNPACKED:
-            self._packed, self._text = zstd.compress(self._text.encode(errors="surrogatepass"), 1), ""
+            parts = "\0".join([str(len(self._long_strings)), *self._long_strings, self._text])
+            self._packed = zstd.compress(parts.encode(errors="surrogatepass"), 1)
+            self._text, self._long_strings = "", []
 
     @kept
     def declared_global(self) -> frozenset[str]:
@@ -200,7 +207,10 @@ class Source:
         return self._ways[name]
 
     def restored(self, text: str) -> str:
-        return _LONG_STRING.sub(lambda mark: self._long_strings[int(mark[1])], text) if "\0" in text else text
+        if "\0" not in text:
+            return text
+        strings = _unpacked(self._packed).long_strings if self._packed else self._long_strings
+        return _LONG_STRING.sub(lambda mark: strings[int(mark[1])], text)
 
     def lines_in(self, text: str) -> int:
         return self.restored(text).count("\n")
@@ -248,9 +258,16 @@ def source_of(environment: Environment, path: str) -> Source | None:
     return None if text is None else Source(text)
 
 
-@lru_cache(maxsize=2**7)
-def _unpacked(packed: bytes) -> str:
-    return zstd.decompress(packed).decode(errors="surrogatepass")
+class _Unpacked(NamedTuple):
+    text: str
+    long_strings: list[str]
+
+
+@lru_cache(maxsize=2**6)
+def _unpacked(packed: bytes) -> _Unpacked:
+    count, _, rest = zstd.decompress(packed).decode(errors="surrogatepass").partition("\0")
+    *long_strings, text = rest.split("\0", int(count))
+    return _Unpacked(text, long_strings)
 
 
 @lru_cache(maxsize=2**9)
@@ -294,7 +311,7 @@ def _plain_import(text: str) -> ImportStatement | None:
     if match is None or match[3].count("(") != match[3].count(")") or match[3].endswith("\\"):
         return None
     items = (item.split() for item in match[3].replace("\\", " ").strip().strip("()").split(","))
-    names = [(words[0], words[2] if len(words) == 3 else None) for words in items if words]
+    names = [(intern(words[0]), words[2] if len(words) == 3 else None) for words in items if words]
     return ImportStatement(match[2], len(match[1] or ""), names)
 
 

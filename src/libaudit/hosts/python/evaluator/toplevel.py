@@ -109,6 +109,7 @@ def _run_now(ev: Evaluator, namespace: Namespace, statement: Statement, budget: 
         is_over = namespace.is_application and not ev.handler_of(raised.error) and ev.process.survives(raised)
         if not is_over and (raised.is_native or ev.handler_of(raised.error)):
             raise
+        raised.let_go()
         # Either a misreading or a plain Python error, and what follows is worth auditing in both cases.
         ev.process.note_plain_error(raised.place)
         _forget(namespace, statement)
@@ -160,7 +161,10 @@ def _run_late(ev: Evaluator, namespace: Namespace, statement: Statement) -> None
             return
         try:
             ev.run(tree, frame)
-        except (Raised, OutOfSteps, *CONFUSIONS):
+        except Raised as raised:
+            raised.let_go()
+            _forget(namespace, statement)
+        except (OutOfSteps, *CONFUSIONS):
             _forget(namespace, statement)
 
 

@@ -202,6 +202,10 @@ class Raised(Exception):
     def is_native(self) -> bool:
         return bool(self.cause or self.suspects)
 
+    def let_go(self) -> None:
+        """Of the evaluator's own frames, which would otherwise live as long as the audit."""
+        self.__traceback__ = self.__context__ = None
+
 
 SCALARS = (str, int, float, bytes, type(None), PurePath, Version, range, slice, re.Pattern, re.Match)
 
