@@ -8,12 +8,13 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 import libaudit
-from libaudit.fixing import walks
+from libaudit.fixing import releases, walks
 from libaudit.fixing.releases import THOROUGH
 from tests.fixing.shelf import applied, installed, moves, tree
 from tests.support.building import alarms, compile_library, only
 from tests.support.command import libaudit_command
 from tests.support.plug_ins import QT_GUI, lacking, opener
+from tests.support.runtimes import cuda_library
 
 
 def test_the_nearest_release_that_works_is_found_in_few_steps(outdated, shelf):
@@ -67,6 +68,33 @@ def test_other_packages_requirements_stay_met(outdated, shelf):
     shelf.add("user", "1.0", requires=["base!=1.1"])
     shelf.install(outdated, "user")
     assert moves(libaudit.plan(outdated.path)) == [("base", "1.0", "1.2"), ("part", None, "1.0")]
+
+
+def test_an_extra_that_the_new_release_asks_for_comes_with_it(outdated, shelf):
+    shelf.add("base", "1.1", ships="new", requires=["kit[blas]"])
+    shelf.add("kit", "1.0", requires=["blas; extra == 'blas'", "fft; extra == 'fft'"])
+    for name in ("blas", "fft"):
+        shelf.add(name, "1.0")
+    assert [name for name, _, _ in moves(libaudit.plan(outdated.path))] == ["base", "kit", "blas"]
+
+
+def test_a_very_large_package_moves_only_where_no_other_can(outdated, shelf, monkeypatch):
+    shelf.add("app", "0.9", needs="old")
+    shelf.add("base", "1.0.1", ships="new")
+    assert moves(libaudit.plan(outdated.path)) == [("base", "1.0", "1.0.1")]
+    monkeypatch.setattr(releases, "native_bytes", lambda _, packages: 10**9 * (packages[0].name == "base"))
+    assert moves(libaudit.plan(outdated.path))[0][0] == "app"
+
+
+def test_the_indexs_build_replaces_a_labelled_one_that_lacks_something(venv, shelf):
+    shelf.add("app", "1.0", needs="new")
+    labelled = shelf.add("base", "1.0+cpu", ships="old")
+    shelf.install(venv, "app base")
+    labelled.unlink()
+    shelf.add("base", "1.0", ships="new")
+    plan = applied(venv.path)
+    assert moves(plan) == [("base", "1.0+cpu", "1.0")] and "reinstall" in plan.steps[0].command
+    assert venv.run("import app").returncode == 0
 
 
 def test_a_release_that_brings_another_fault_is_passed_over(outdated, shelf):
@@ -168,6 +196,42 @@ def test_a_lasting_preload_needs_no_activation_and_outlasts_an_update(venv, shel
     assert venv.run("pass").stderr == ""
     build(name.replace("0123abcd", "4567cdef"))
     assert venv.run("import app").returncode == 0
+
+
+def test_one_lasting_preload_opens_all_that_is_needed_of_a_folder(venv, shelf):
+    app = venv.package("app")
+    inner = app.own(compile_library(app.folder / "hidden/libinner.so.1", "provider.c"))
+    outer = app.own(compile_library(app.folder / "hidden/libouter.so.1", "caller.c", links=[inner]))
+    app.own(compile_library(app.folder / "hidden/libidle.so.1", "provider.c"))
+    app.extension(links=[outer])
+    assert venv.run("import app").returncode == 1
+    (step,) = applied(venv.path).steps
+    assert step.summary.startswith("load app's libinner.so.1 and libouter.so.1 whenever")
+    assert venv.run("import app").returncode == 0 and len(list(venv.site.glob("*.pth"))) == 1
+
+
+@pytest.mark.parametrize("lacks_more", [True, False])
+def test_a_plug_in_that_fails_for_another_reason_is_not_cured(venv, shelf, tmp_path, lacks_more):
+    def library(name):
+        return cuda_library(tmp_path / name, "cudaRuntimeGetVersion")
+
+    def release(version, *links):
+        plug_in = compile_library(
+            tmp_path / version / "libplug.so", "provider.c", links=links, runpath="$ORIGIN/../cuda"
+        )
+        shelf.add("app", version, needs="old", ships="old", files={"app/libplug.so": plug_in})
+
+    runtime = library("libcudart.so.12")
+    shelf.add("cuda", "12.0", files={"cuda/libcudart.so.12": runtime})
+    release("1.0", library("libcudart.so.11.0"))
+    release("1.1", runtime, *[library("libcufft.so.11")] * lacks_more)
+    shelf.install(venv, "app==1.0 cuda")
+    assert alarms(venv.scan()) == ["warning cuda-mismatch"]
+    plan = libaudit.plan(venv.path)
+    if lacks_more:
+        assert not plan.steps and "app 1.1: libplug.so still cannot load" in plan.unfixed[0].tried
+    else:
+        assert moves(plan) == [("app", "1.0", "1.1")]
 
 
 def test_a_release_comes_before_a_preload(venv, shelf):

@@ -282,3 +282,20 @@ def test_the_stable_suffixes_of_python_3_15(venv, suffix):
     path = venv.package("app", "").file(f"_core.{suffix}.so", b"")
     assert with_version(venv, 15).find("app._core").path == str(path)
     assert with_version(venv, 14).find("app._core") is None
+
+
+@pytest.mark.parametrize("owner", ["app", "helper"])
+def test_a_check_in_another_package_is_not_put_down_to_a_swallowed_failure(venv, owner):
+    helper = venv.package("helper", "")
+    app = venv.package(
+        "app",
+        "import ctypes, random\n"
+        "try:\n    ctypes.CDLL('libnowhere.so.7')\nexcept OSError:\n    pass\n"
+        f"from {owner}.checks import check\n"
+        "check(random.random())\n",
+    )
+    (app if owner == "app" else helper).file(
+        "checks.py", "def check(value):\n    import os\n    if value > 2:\n        raise ValueError\n"
+    )
+    assert venv.run("import app").returncode == 0
+    assert [gap.kind for gap in venv.scan("app").gaps] == ["condition"] * (owner == "app")

@@ -1,15 +1,7 @@
 import pytest
 
 from tests.support.building import alarms, compile_library, only
-from tests.support.runtimes import versioned
-
-
-def cuda_library(path, *symbols):
-    defines = [f"{slot}={name}" for slot, name in zip(("FIRST", "SECOND"), symbols, strict=False)]
-    path.parent.mkdir(parents=True, exist_ok=True)
-    node = {path.name.replace(".", "__"): " ".join(symbols)}
-    flags = [] if "nccl" in path.name else versioned(path.parent, **node)
-    return compile_library(path, "exports.c", defines=defines, flags=flags)
+from tests.support.runtimes import cuda_library, versioned
 
 
 def with_runtime(venv, major, name="app", **options):

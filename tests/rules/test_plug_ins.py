@@ -27,6 +27,9 @@ def test_cudnn_cannot_reach_parts_that_are_installed_elsewhere(venv):
     )
     assert alarms(venv.scan("app")) == []
     assert alarms(venv.scan("app", cuda_driver="550")) == ["warning load-missing-library"]
+    older = venv.package("older_parts", "", version="8.9")
+    older.library("libcudnn_ops_infer.so.8", "exports.c", defines=["FIRST=cudnnOpsInferVersionCheck"])
+    assert alarms(venv.scan("app")) == ["warning load-missing-library"] and not opens(venv)
     parts = venv.package("parts", "", version="9.1.0.70")
     parts.library("libcudnn_ops.so.9", "exports.c", defines=["FIRST=cudnnOpsVersionCheck"])
     assert not opens(venv)

@@ -1,5 +1,6 @@
 """The machine's real runtimes, and version scripts for libraries that stand in for others."""
 
+from tests.support.building import compile_library
 from tests.support.tools import system_file, system_library
 
 
@@ -34,3 +35,11 @@ def openmp_package(venv, name, runtime, file_name, source="openmp_sum.c", compil
     flags = ["-Xclang", "-fopenmp"] if compiler == "clang" else ["-fopenmp", "-Wl,--as-needed"]
     package.extension(source, links=[copy], flags=flags, compiler=compiler)
     return package
+
+
+def cuda_library(path, *symbols):
+    defines = [f"{slot}={name}" for slot, name in zip(("FIRST", "SECOND"), symbols, strict=False)]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    node = {path.name.replace(".", "__"): " ".join(symbols)}
+    flags = [] if "nccl" in path.name else versioned(path.parent, **node)
+    return compile_library(path, "exports.c", defines=defines, flags=flags)

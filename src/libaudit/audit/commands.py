@@ -140,7 +140,11 @@ def install_command(
     pin, project = f"{name}=={version}" if version else name, project_of(environment)
     if project and project.manages(like.key if like else canonical_name(name)):
         return project_command(environment, project, "add", ["--pypi"] * (project.tool == "pixi"), [pin])
-    return wheel_command(environment, "install", ["--no-deps"], [pin])
+    old = environment.distribution(canonical_name(name))
+    is_met_already = old is not None and (old.version or "").startswith(f"{version}+")
+    return wheel_command(
+        environment, "install", [*["--force-reinstall"] * is_met_already, "--no-deps"], [pin]
+    )
 
 
 def reinstall_command(environment: Environment, package: Distribution) -> str:

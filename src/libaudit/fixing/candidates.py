@@ -29,12 +29,14 @@ from libaudit.packages.distributions import Distribution
 from libaudit.packages.environment import Environment
 from libaudit.packages.managers import origin_of
 from libaudit.packages.requirements import requirement_name
+from libaudit.process.run import Request
 from libaudit.results import Severity
 from libaudit.wording import canonical_name, library_stem
 
 Candidates = Iterator[Sequence[Edit]]
 _MOST_SUSPECTS = 4
 _MOST_BUILDS = 3
+_MOST_PRELOADS = 12
 _OF_THE_PATH = "mpi-launcher"
 _LACKS_A_SYMBOL = "load-missing-symbol"
 _LACKS_A_FILE = ("load-missing-library", "cuda-mismatch")
@@ -205,6 +207,13 @@ class Leads:
                 )
                 yield from ([away(package), self._here(build)] for build in builds[:1])
 
+    def plain_builds(self) -> Candidates:
+        """The index's own in place of a `+cpu` one, for a package that was built against that."""
+        for package in self.suspects if self.goal.severity is Severity.ERROR else ():
+            public, _, label = (package.version or "").partition("+")
+            if label and package.kind == "wheel":
+                yield [Move(package.name, "wheel", public)]
+
     def _here(self, move: Move) -> Move:
         return replace(move, adds_on=(self.goal.key.platform,))
 
@@ -213,21 +222,28 @@ class Leads:
         for changes in self._working if start_up.own_site(environment) else ():
             if all(isinstance(c, SetVariable) and start_up.can_last(c.name) for c in changes):
                 yield [LastingVariable(c.name, c.value) for c in changes if isinstance(c, SetVariable)]
-            for path in (path for change in changes for path in self._preloads_for(change)):
+            for paths in filter(None, map(self._preloads_for, changes)):
                 # A name is taken by whichever copy is loaded first. Only symbols need the global scope.
-                yield from ([LastingPreload(path, is_global)] for is_global in (False, True))
+                yield from ([LastingPreload(paths, is_global)] for is_global in (False, True))
 
-    def _preloads_for(self, change: Change) -> list[str]:
+    def _preloads_for(self, change: Change) -> tuple[str, ...]:
         """A loaded library is found by its name, as if its folder were on the search path."""
+        files = self.environment.files
         if isinstance(change, Preload):
-            return [self.environment.files.locate(change.path)]
+            return (files.locate(change.path),)
         if not (isinstance(change, SetVariable) and change.name == "LD_LIBRARY_PATH" and change.value):
-            return []
-        folder = self.environment.files.locate(change.value.partition(":")[0])
-        paths = (
-            path for name in self.goal.cases[0].draft.terms for path in self.environment.paths_named(name)
-        )
-        return [path for path in paths if os.path.dirname(path) == folder][:1]
+            return ()
+        folder, (draft, run) = files.locate(change.value.partition(":")[0]), self.goal.cases[0]
+        names, chosen = draft.terms, list[str]()
+        while len(chosen) < _MOST_PRELOADS:
+            paths = (path for name in names for path in self.environment.paths_named(name))
+            path = next((p for p in paths if os.path.dirname(p) == folder and p not in chosen), None)
+            if path is None:
+                break
+            chosen.insert(0, path)  # one that was chosen before may need it
+            trial = run.host.run([*(Request(path, is_library=True) for path in chosen), *draft.imports])
+            names = [problem.name for attempt in trial.attempts for problem in attempt.outcome.problems]
+        return tuple(chosen)
 
     def removals(self) -> Candidates:
         """Only where a rule says that two packages cannot live together, never to silence a lone failure."""

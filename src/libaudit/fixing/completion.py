@@ -24,7 +24,7 @@ class Completion:
     catalogue: Catalogue
     indexes: Indexes
     pins: Pins
-    most_companions: int = 12
+    most_companions: int = 24
 
     def after(self, before: State, edits: Sequence[Edit]) -> State:
         """Raises Unfit or FetchError."""

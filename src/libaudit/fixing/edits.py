@@ -6,7 +6,7 @@ from typing import Literal
 
 from libaudit.packages.distributions import Distribution
 from libaudit.packages.environment import Environment
-from libaudit.wording import canonical_name
+from libaudit.wording import canonical_name, listed
 
 Kind = Literal["wheel", "conda"]
 
@@ -44,8 +44,8 @@ class Move:
 
 @dataclass(frozen=True)
 class LastingPreload:
-    path: str
-    """A host path."""
+    paths: tuple[str, ...]
+    """Host paths in one folder, in the order of loading."""
     is_global: bool
 
 
@@ -69,7 +69,7 @@ def kind_of(package: Distribution) -> Kind:
 
 def describe(edit: Edit) -> str:
     if isinstance(edit, LastingPreload):
-        return f"a {'global ' * edit.is_global}preload of {os.path.basename(edit.path)}"
+        return f"a {'global ' * edit.is_global}preload of {listed(map(os.path.basename, edit.paths))}"
     if isinstance(edit, LastingVariable):
         return f"no {edit.name}" if edit.value is None else f"{edit.name}={edit.value}"
     return (

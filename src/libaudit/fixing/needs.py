@@ -48,9 +48,11 @@ def needs_in(environment: Environment) -> list[Need]:
     )
     seen_by_pip = {d.key: d for d in reversed([*wheels, *from_conda])}
     needs = []
-    for package in (*wheels, *from_conda):
-        for demand in demands_of(environment, package):
+    asked = [(package, "") for package in (*wheels, *from_conda)]
+    for package, extra in asked:
+        for demand in demands_of(environment, package, extra):
             seen = seen_by_pip.get(demand.key)
+            asked += [(seen, name) for name in demand.extras if seen and (seen, name) not in asked]
             if package in wheels or seen in wheels:
                 found = seen if seen in wheels else (seen and conda.get(demand.key)) or seen
                 needs.append(Need(demand, found, seen is not None and demand.allows(seen.version)))
@@ -59,7 +61,7 @@ def needs_in(environment: Environment) -> list[Need]:
         for demand in (*demands_of(environment, package), *limits):
             found = conda.get(demand.key)
             needs.append(Need(demand, found, found is not None and demand.allows(found.version, found.build)))
-    return needs
+    return list(dict.fromkeys(needs))
 
 
 def _constrains(environment: Environment, package: Distribution) -> list[str]:

@@ -7,6 +7,7 @@ from libaudit.fixing import walks
 from libaudit.fixing.completion import Completion
 from libaudit.fixing.edits import Move, kind_of
 from libaudit.fixing.needs import bounds_on
+from libaudit.fixing.states import native_bytes
 from libaudit.fixing.trials import Bench, Spent, Trial
 from libaudit.fixing.walks import FARTHEST, NEAREST
 from libaudit.packages.distributions import Distribution
@@ -14,9 +15,20 @@ from libaudit.packages.distributions import Distribution
 QUICK = (NEAREST, FARTHEST)
 USUAL = (NEAREST, 1, 1, 2, FARTHEST)
 THOROUGH = (NEAREST, 1, 1, 2, 4, 8, FARTHEST)
+_HEAVY_BYTES = 400 * 10**6
 
 
 def nearest_cure(
+    bench: Bench, suspects: Sequence[Distribution], strides: Sequence[int], completion: Completion
+) -> Trial | None:
+    """A release of a very large package costs as much as all the others' walks, so those go first."""
+    environment = bench.state.environment(bench.goal.key.platform)
+    light = [package for package in suspects if native_bytes(environment, [package]) < _HEAVY_BYTES]
+    heavy = [package for package in suspects if package not in light]
+    return _nearest(bench, light, strides, completion) or _nearest(bench, heavy, strides, completion)
+
+
+def _nearest(
     bench: Bench, suspects: Sequence[Distribution], strides: Sequence[int], completion: Completion
 ) -> Trial | None:
     """All suspects take a step each way in turn, so that no long walk is made where a short one ends it."""
@@ -49,6 +61,7 @@ class _Walk:
         self._package = package
         self._completion = completion
         self._moves: dict[str, Move] = {}
+        self._screened: dict[str, Trial | None] = {}
 
     def steps(self, strides: Sequence[int]) -> Iterator[Trial | None]:
         """A cure or None for each stride."""
@@ -70,7 +83,11 @@ class _Walk:
         return next(filter(self._bench.holds, trials), None)
 
     def _screen(self, version: str) -> Trial | None:
-        return self._bench.screen([self._moves[version]], self._completion)
+        if version not in self._screened:
+            if self._bench.budget.has_fetched_enough:
+                raise Spent
+            self._screened[version] = self._bench.screen([self._moves[version]], self._completion)
+        return self._screened[version]
 
     def _pick(self, versions: str, lowest: bool) -> str | None:
         package, kind = self._package, kind_of(self._package)

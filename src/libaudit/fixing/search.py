@@ -74,9 +74,7 @@ class Search:
             try:
                 return way()
             except Spent:
-                remarks.append(
-                    f"the search was cut short by its budget of {self.budget.simulations} simulations"
-                )
+                remarks.append(f"the search was cut short by its budget of {self.budget.limit_met}")
             except (FetchError, UsageError) as error:
                 self.failure = self.failure or str(error)
                 remarks.append(f"other packages could not be tried: {error}")
@@ -100,6 +98,7 @@ class Search:
             free = replace(self.completion, pins={})
             if kept.pins:
                 best = attempt(lambda: first(leads.restorations(free), free) or released(free), reserve=2)
+            best = best or attempt(lambda: first(leads.plain_builds(), free), reserve=2)
             best = best or (attempt(lambda: self._after_near_misses(bench), reserve=2) if may_go_on else None)
             best = best or next((m for m in bench.near_misses if all(map(m.uncovers, m.added))), None)
             best = best or attempt(lambda: first(leads.removals(), free))

@@ -51,7 +51,7 @@ def files_for(edit: StartUp, environment: Environment) -> dict[str, str]:
     site = own_site(environment)
     assert site
     if isinstance(edit, LastingPreload):
-        subject, body = library_stem(os.path.basename(edit.path)), _preloading(edit, environment, site)
+        subject, body = library_stem(os.path.basename(edit.paths[-1])), _preloading(edit, environment, site)
     elif edit.value is None:
         subject, body = edit.name, f"os.environ.pop({edit.name!a}, None)\n"
     else:
@@ -63,17 +63,17 @@ def files_for(edit: StartUp, environment: Environment) -> dict[str, str]:
     }
 
 
-def lasting_name(edit: LastingPreload, environment: Environment) -> str:
+def lasting_name(path: str, environment: Environment) -> str:
     """An update of the library changes the file's name, and keeps the link that its soname names."""
-    folder, name = os.path.split(edit.path)
-    binary = environment.store.examine(edit.path)
+    folder, name = os.path.split(path)
+    binary = environment.store.examine(path)
     if isinstance(binary, Binary) and binary.soname and environment.files.real(f"{folder}/{binary.soname}"):
         return binary.soname
     return name
 
 
 def _preloading(edit: LastingPreload, environment: Environment, site: str) -> str:
-    folder, name = os.path.dirname(edit.path), lasting_name(edit, environment)
+    folder = os.path.dirname(edit.paths[0])
     prefix = environment.files.real(environment.interpreter.prefix or site) or site
     spelled = ascii(environment.on_target(folder))
     if is_within(folder, prefix):
@@ -81,8 +81,11 @@ def _preloading(edit: LastingPreload, environment: Environment, site: str) -> st
             f"os.path.normpath(os.path.join(os.path.dirname(__file__), {os.path.relpath(folder, site)!a}))"
         )
     mode = f"ctypes.RTLD_{'GLOBAL' if edit.is_global else 'LOCAL'}"
+    loading = (_opening(lasting_name(path, environment), mode) for path in edit.paths)
+    return _PRELOAD.format(folder=spelled, loading="\n".join(loading))
+
+
+def _opening(name: str, mode: str) -> str:
     if hashed := _HASH.search(name):
-        loading = _BY_STEM.format(stem=name[: hashed.start() + 1], mode=mode)
-    else:
-        loading = _BY_NAME.format(name=name, mode=mode)
-    return _PRELOAD.format(folder=spelled, loading=loading)
+        return _BY_STEM.format(stem=name[: hashed.start() + 1], mode=mode)
+    return _BY_NAME.format(name=name, mode=mode)

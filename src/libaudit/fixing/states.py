@@ -15,6 +15,7 @@ from libaudit.files.archives.tree import Tree
 from libaudit.fixing import start_up
 from libaudit.fixing.edits import Edit, Move
 from libaudit.fixing.indexes import Indexes
+from libaudit.packages.distributions import Distribution
 from libaudit.packages.environment import Environment
 from libaudit.process.run import Run
 from libaudit.results import Severity
@@ -142,9 +143,13 @@ def _moved(move: Move, session: Session, fetcher: Fetcher, is_alone: bool) -> tu
         spec = f"{move.name} =={move.version} {move.build or '*'}"
         transaction = Transaction(conda=[spec], no_deps=True, reinstall=[move.name])
     result = as_if(before, transaction, session.subject.variables, fetcher, session.options.assumptions.glibc)
-    files = result.environment.files
-    paths = (files.real(path) for added in result.added for path in result.environment.files_of(added))
-    return result.environment, sum(os.path.getsize(files.contents(path).path) for path in set(paths) if path)
+    return result.environment, native_bytes(result.environment, result.added)
+
+
+def native_bytes(environment: Environment, packages: Iterable[Distribution]) -> int:
+    files = environment.files
+    paths = {files.real(path) for package in packages for path in environment.files_of(package)}
+    return sum(os.path.getsize(files.contents(path).path) for path in paths if path)
 
 
 def _started_with(texts: Mapping[str, str], session: Session, fetcher: Fetcher) -> Environment:

@@ -83,9 +83,9 @@ def _of_move(move: Move, old: Distribution | None) -> str:
 
 def _of_start_up(edit: StartUp, environment: Environment) -> str:
     if isinstance(edit, LastingPreload):
-        owner = environment.owner(edit.path)
+        owner = environment.owner(edit.paths[-1])
         whose = "the system" if owner.kind == "system" else owner.name
-        what = f"load {whose}'s {start_up.lasting_name(edit, environment)}"
+        what = f"load {whose}'s {listed(start_up.lasting_name(path, environment) for path in edit.paths)}"
     else:
         what = f"unset {edit.name}" if edit.value is None else f"set {edit.name} to {edit.value}"
     return f"{what} whenever this environment's Python starts"

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from libaudit.binaries.records import Binary
 from libaudit.errors import UsageError
 from libaudit.fetching.base import Unresolvable
 from libaudit.fixing.candidates import Leads
@@ -15,6 +16,7 @@ from libaudit.hosts.python.requests import top_level_modules
 from libaudit.process.host import Host, Progress
 from libaudit.process.run import Run
 from libaudit.results import GapKind, Severity
+from libaudit.rules.drafts import stem_of
 from libaudit.wording import canonical_name, listed
 
 MOST_BYTES = 6 * 10**9
@@ -33,8 +35,16 @@ class Budget:
     fetched_bytes: int = 0
 
     @property
-    def is_spent(self) -> bool:
-        return self.used >= self.simulations or self.fetched_bytes > MOST_BYTES
+    def has_fetched_enough(self) -> bool:
+        """It ends the walks through releases. The few other candidates are still tried."""
+        return self.fetched_bytes > MOST_BYTES
+
+    @property
+    def limit_met(self) -> str:
+        is_of_bytes = self.has_fetched_enough and self.used < self.simulations
+        return (
+            f"{MOST_BYTES / 10**9:g} GB of native files" if is_of_bytes else f"{self.simulations} simulations"
+        )
 
 
 @dataclass(eq=False)
@@ -114,6 +124,9 @@ class Bench:
         except Unfit as reason:
             self.tried[trial.label] = str(reason)
             return False
+        if not stays and not trial.added and (name := self._still_refused(trial.state)):
+            self.tried[trial.label] = f"{name} still cannot load"
+            return False
         if stays or trial.added:
             rules = listed(alarm.cases[0].draft.rule for alarm in trial.added)
             self.tried[trial.label] = _STAYS if stays else f"it brings {rules}"
@@ -121,9 +134,19 @@ class Bench:
             self.near_misses.append(trial)
         return not stays and not trial.added
 
+    def _still_refused(self, state: State) -> str | None:
+        """A warning about a plug-in becomes a note when it fails for another reason, which is no cure."""
+        draft, run = self.goal.cases[0]
+        if draft.severity is Severity.ERROR or not draft.evidence:
+            return None
+        refused = (binary for binary in _refused([run]) if binary.path == draft.evidence[0].library.path)
+        wanted = {(run.owner(binary).key, stem_of(binary)) for binary in refused}
+        runs = [run for audit in state.audits[self.goal.key.platform] for run in audit.runs] if wanted else []
+        return next((b.name for b in _refused(runs) if (runs[0].owner(b).key, stem_of(b)) in wanted), None)
+
     def _screened(self, edits: Sequence[Edit], completion: Completion) -> Trial | None:
         budget, label = self.budget, " and ".join(map(describe, edits))
-        if budget.is_spent or budget.used >= self.share:
+        if budget.used >= min(self.share, budget.simulations):
             raise Spent
         budget.used += 1
         budget.progress(f"trying {label} ({budget.used} of at most {budget.simulations})")
@@ -184,6 +207,14 @@ def _alarms_of(state: State) -> Alarms:
         return state.alarms
     except UsageError as error:
         raise Unfit("a module that was asked for is gone") from error
+
+
+def _refused(runs: Sequence[Run]) -> list[Binary]:
+    """The files that lack something in one of these processes, and load in none."""
+    outcomes = [attempt.outcome for run in runs for attempt in run.attempts]
+    working = {loaded.binary for outcome in outcomes if not outcome.problems for loaded in outcome.added}
+    requesters = (problem.requester for outcome in outcomes for problem in outcome.problems)
+    return [loaded.binary for loaded in requesters if loaded and loaded.binary not in working]
 
 
 def _doubts(run: Run) -> int:

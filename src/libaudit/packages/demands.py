@@ -18,6 +18,7 @@ class Demand(NamedTuple):
     key: str
     versions: str
     """A specifier from a wheel, and `VERSIONS [BUILD]` from conda. Empty allows any."""
+    extras: tuple[str, ...] = ()
 
     def allows(self, version: str | None, build: str | None = None) -> bool:
         """A version that cannot be compared counts as fitting."""
@@ -39,15 +40,16 @@ class Demand(NamedTuple):
         return f"{self.key}{' ' * (self.by.kind == 'conda')}{self.versions}".strip()
 
 
-def demands_of(environment: Environment, package: Distribution) -> Iterator[Demand]:
-    """Without extras, and without conda's virtual packages. The package need not be installed."""
+def demands_of(environment: Environment, package: Distribution, extra: str = "") -> Iterator[Demand]:
+    """Without conda's virtual packages. The package need not be installed."""
     if package.kind == "conda":
         for spec in package.requirements:
             if name := requirement_name(spec):
                 yield Demand(package, canonical_name(name), spec[len(name) :].strip())
         return
-    for wanted in applicable(package.requirements, environment.platform, environment.interpreter.version):
-        yield Demand(package, canonical_name(wanted.name), str(wanted.specifier))
+    python = environment.interpreter.version
+    for wanted in applicable(package.requirements, environment.platform, python, extra):
+        yield Demand(package, canonical_name(wanted.name), str(wanted.specifier), (*sorted(wanted.extras),))
 
 
 @remembered

@@ -26,8 +26,10 @@ def requirement_name(text: str) -> str | None:
     return match[1] if match else None
 
 
-def applicable(texts: Iterable[str], platform: Platform, python: Version | None) -> Iterator["Requirement"]:
-    """Those of a wheel's requirements that an installer would act on, with no extra asked for."""
+def applicable(
+    texts: Iterable[str], platform: Platform, python: Version | None, extra: str = ""
+) -> Iterator["Requirement"]:
+    """Those of a wheel's requirements that an installer would act on."""
     from packaging.requirements import Requirement
 
     version = dotted(python or (3, 12))
@@ -38,7 +40,7 @@ def applicable(texts: Iterable[str], platform: Platform, python: Version | None)
         "os_name": platform.os_name,
         "python_version": version,
         "python_full_version": f"{version}.0",
-        "extra": "",
+        "extra": extra,
     }
     for text in texts:
         try:

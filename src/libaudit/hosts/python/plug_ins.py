@@ -57,9 +57,12 @@ def cudnn(context: Context, front_end: LoadedObject | None) -> None:
         absent += [] if found else [spellings]
     for name in reached:
         replace(context, sure=False).load(name, Mode.NOW, front_end)
-    # Parts that nobody installed mean a machine without a GPU, unless a driver is said to be there.
+    # Parts that nobody installed mean a machine without a GPU, unless a driver or another cuDNN is there.
+    wants_gpu = run.process.machine.assumptions.cuda_driver or any(
+        map(_CUDNN_PARTS.match, run.environment.library_names if absent else ())
+    )
     installed = [name for spellings in absent for name in spellings if run.environment.copies_of(name)]
-    wanted = [spellings[0] for spellings in absent if run.process.machine.assumptions.cuda_driver]
+    wanted = [spellings[0] for spellings in absent if wants_gpu]
     for name in (installed or wanted)[:1]:
         _needed(context, name, front_end, "its first cuDNN call")
 

@@ -72,7 +72,8 @@ def note_doubt(ev: Evaluator, error: Raised) -> None:
     handler = ev.handler_of(error.error) if error.is_native else True
     if not handler or (handler is not True and any(isinstance(n, ast.Raise) for n in ast.walk(handler))):
         attempt = error.cause or error.suspects[-1]
-        if error.cause or (attempt.importers[-1:] == (ev.importing[-1].module,) and not attempt.is_search):
+        is_own = attempt.importers[-1:] == (ev.importing[-1].module,) and not attempt.is_search
+        if error.cause or (is_own and not ev.is_in_a_bystander):
             ev.gap(GapKind.CONDITION, f"the import fails if this branch is taken: {attempt.failure}")
 
 

@@ -150,7 +150,7 @@ def _call_function(ev: Evaluator, function: Function, arguments: Sequence[Value]
     is_own = function.frame.namespace.is_application
     acts = is_own or any(value_acts(ev, item) for item in (function, *arguments, *keywords.values()))
     if ev.depth > _MAX_DEPTH:
-        if acts and ev.suspects():
+        if acts and ev.suspects() and not ev.is_in_a_bystander:
             ev.gap(GapKind.SOURCE, "calls go too deep to follow")
         return UNKNOWN
     quiet_calls, effects, budget = ev.memory.quiet_calls, ev.process.effects, ev.steps_left

@@ -199,6 +199,13 @@ class Evaluator(ABC):
     def suspects(self) -> list[Attempt]:
         return self.process.failures_around(self.frame.namespace, *self.importing[-1:])
 
+    @property
+    def is_in_a_bystander(self) -> bool:
+        """Another package's code has been called, which has met no failed load itself."""
+        here = self.frame.namespace
+        is_foreign = any(n.module.lineage[0] is not here.module.lineage[0] for n in self.importing[-1:])
+        return is_foreign and not self.process.failures_around(here)
+
     def raised(self, error: Instance, cause: Attempt | None = None) -> Raised:
         """Without a cause of its own it has that of the exception which it repeats or replaces."""
         earlier = error.raised or self.frame.handling
