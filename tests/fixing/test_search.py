@@ -8,7 +8,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 import libaudit
-from libaudit.fixing import releases, walks
+from libaudit.fixing import releases, trials, walks
 from libaudit.fixing.releases import THOROUGH
 from tests.fixing.shelf import applied, installed, moves, tree
 from tests.support.building import alarms, compile_library, only
@@ -142,6 +142,23 @@ def test_the_search_keeps_to_its_budget(outdated, shelf):
     plan = libaudit.plan(outdated.path, budget=2, progress=steps.append)
     assert plan.simulations == 2 and "cut short by its budget of 2" in plan.unfixed[0].tried[-1]
     assert "trying base 1.1 (1 of at most 2)" in steps
+
+
+def test_the_downloads_of_dropped_candidates_count_against_the_budget(outdated, shelf, monkeypatch):
+    for minor in range(1, 9):
+        shelf.add("base", f"1.{minor}", ships="new", requires=["not-offered"])
+    monkeypatch.setattr(trials, "MOST_BYTES", 100)
+    (tried,) = (item.tried for item in libaudit.plan(outdated.path).unfixed)
+    assert "base 1.2" not in " ".join(tried) and "GB of native files" in tried[-1]
+
+
+def test_a_labelled_build_keeps_its_label_where_another_cure_exists(venv, shelf):
+    shelf.add("app", "1.0", needs="new")
+    shelf.add("app", "0.5", needs="old")
+    shelf.add("base", "1.0+cpu", ships="old")
+    shelf.install(venv, "app==1.0 base")
+    shelf.add("base", "1.0.1", ships="new")
+    assert moves(libaudit.plan(venv.path)) == [("app", "1.0", "0.5")]
 
 
 def test_a_lone_failure_is_never_silenced_by_removing_its_package(venv, shelf):

@@ -4,6 +4,7 @@ import difflib
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from libaudit.fetching import wheels
@@ -26,12 +27,14 @@ if TYPE_CHECKING:
 _NEVER_MOVED = ("python", "python-abi")
 
 
+@dataclass(frozen=True, eq=False)
 class Catalogue:
-    def __init__(self, indexes: Indexes, glibc: tuple[int, ...] | None) -> None:
-        self._indexes = indexes
-        self._glibc = glibc
-        self._wheels: dict[object, str | None] = {}
-        self._records: dict[object, list[Record]] = {}
+    _indexes: Indexes
+    _glibc: tuple[int, ...] | None
+    keeps_labels: bool = True
+    """A build such as `+cpu` is followed only by one of its own kind, and not by gigabytes of CUDA."""
+    _wheels: dict[object, str | None] = field(default_factory=dict)
+    _records: dict[object, list["Record"]] = field(default_factory=dict)
 
     def pick(
         self,
@@ -57,12 +60,12 @@ class Catalogue:
         version = self._wheels[question]
         return self._of_the_same_kind(environment, Move(name, kind, version)) if version else None
 
-    def _of_the_same_kind(self, environment: Environment, move: Move) -> Move:
-        """A build such as `+cpu` is followed by one of its own kind, where there is one."""
+    def _of_the_same_kind(self, environment: Environment, move: Move) -> Move | None:
         old = move.replaces(environment)
         label = (old.version or "").partition("+")[2] if old else ""
         if label and move.version and not move.version.endswith(f"+{label}"):
-            return self.exactly(environment, move.name, f"{move.version.partition('+')[0]}+{label}") or move
+            alike = self.exactly(environment, move.name, f"{move.version.partition('+')[0]}+{label}")
+            return alike or (None if self.keeps_labels else move)
         return move
 
     def exactly(self, environment: Environment, name: str, version: str) -> Move | None:

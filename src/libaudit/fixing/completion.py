@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 from libaudit.fixing.catalogues import Catalogue, may_move
-from libaudit.fixing.edits import Edit, Move, again, kind_of
+from libaudit.fixing.edits import Edit, Move, again, describe, kind_of
 from libaudit.fixing.indexes import Indexes
 from libaudit.fixing.needs import Need, Pins, bounds_on, newly_unmet
 from libaudit.fixing.states import State
@@ -26,17 +27,21 @@ class Completion:
     pins: Pins
     most_companions: int = 24
 
-    def after(self, before: State, edits: Sequence[Edit]) -> State:
-        """Raises Unfit or FetchError."""
-        state = before
-        for edit in edits:
+    def after(self, before: State, edits: Sequence[Edit], fetched: dict[str, int]) -> State:
+        """Raises Unfit or FetchError. `fetched` gets the size of each release either way."""
+
+        def made(state: State, edit: Edit) -> State:
             state = state.after(edit, self.indexes)
+            fetched[describe(edit)] = state.last_bytes
+            return state
+
+        state = reduce(made, edits, before)
         if not any(isinstance(edit, Move) for edit in edits):
             return state
         while move := self._next(before, state):
             if len(state.edits) - len(before.edits) - len(edits) == self.most_companions:
                 raise Unfit("it takes too many other changes")
-            state = state.after(move, self.indexes)
+            state = made(state, move)
         return state
 
     def _next(self, before: State, state: State) -> Move | None:

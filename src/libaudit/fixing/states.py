@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -85,8 +85,8 @@ class State:
     """One for each platform."""
     audits_of: AuditsOf
     edits: tuple[Edit, ...] = ()
-    fetched_bytes: int = field(default=0, repr=False)
-    """Of the native files that the edits bring."""
+    last_bytes: int = 0
+    """Of the native files that the last edit brings."""
 
     def environment(self, platform: int = 0) -> Environment:
         return self.sessions[platform].host.environment
@@ -112,7 +112,7 @@ class State:
 
     def after(self, edit: Edit, indexes: Indexes) -> "State":
         """Raises FetchError."""
-        sessions, size = [], self.fetched_bytes
+        sessions, size = [], 0
         for platform, session in enumerate(self.sessions):
             before = session.host.environment
             if not isinstance(edit, Move):

@@ -32,12 +32,13 @@ class Budget:
     simulations: int
     progress: Progress
     used: int = 0
-    fetched_bytes: int = 0
+    fetched: dict[str, int] = field(default_factory=dict)
+    """The bytes of native files of each release, be it only a companion of a candidate that was dropped."""
 
     @property
     def has_fetched_enough(self) -> bool:
         """It ends the walks through releases. The few other candidates are still tried."""
-        return self.fetched_bytes > MOST_BYTES
+        return sum(self.fetched.values()) > MOST_BYTES
 
     @property
     def limit_met(self) -> str:
@@ -111,7 +112,12 @@ class Bench:
 
     def screen(self, edits: Sequence[Edit], completion: Completion) -> Trial | None:
         """The quick half, which makes only the imports that show the finding. Raises Spent or FetchError."""
-        question = (tuple(edits), bool(completion.pins), completion.most_companions)
+        question = (
+            tuple(edits),
+            bool(completion.pins),
+            completion.most_companions,
+            completion.catalogue.keeps_labels,
+        )
         if question not in self._trials:
             self._trials[question] = self._screened(edits, completion)
         return self._trials[question]
@@ -153,8 +159,7 @@ class Bench:
         if budget.used % 8 == 0:
             gc.collect()  # a session turns the collector off, and each candidate leaves an environment behind
         try:
-            state = completion.after(self.state, edits)
-            budget.fetched_bytes += state.fetched_bytes - self.state.fetched_bytes
+            state = completion.after(self.state, edits, budget.fetched)
             self._check(state)
         except Unresolvable:
             self.tried[label] = "no such build is offered for this target"
