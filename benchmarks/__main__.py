@@ -74,7 +74,9 @@ def main():
     )
     parser.add_argument("--imports", nargs=2, metavar=("ENV", "A,B"), help="time --import against importing")
     parser.add_argument("--library", default="libtorch_cpu.so", help="what to explain")
-    parser.add_argument("--scale", action="store_true", help="time 1,500 generated packages against 150")
+    parser.add_argument(
+        "--scale", action="store_true", help="time ten times the packages, folders and bindings"
+    )
     parser.add_argument(
         "--reads", metavar="ENV", help="count the bytes that a scan of this environment reads"
     )

@@ -22,7 +22,7 @@ def remembered(
 
     @wraps(ask)
     def ask_once(subject: Subject, /, *more: More.args, **named: More.kwargs) -> Answer:
-        question = (name, *more, *named.items())
+        question = (name, *more, *named.items()) if more or named else name
         if question not in subject.answers:
             subject.answers[question] = ask(subject, *more, **named)
         return cast(Answer, subject.answers[question])

@@ -20,7 +20,7 @@ from libaudit.binaries.elf.image import (
     Segment,
 )
 from libaudit.binaries.elf.sections import read_sections
-from libaudit.binaries.elf.symbols import ElfSymbols
+from libaudit.binaries.elf.symbols import ElfSymbols, shared
 from libaudit.binaries.elf.tables import DT_VERSYM, SymbolTable
 from libaudit.binaries.elf.versions import VersionNeed
 from libaudit.binaries.records import BadBinary, Binary, Link, Need
@@ -67,7 +67,7 @@ class ElfBinary(Binary):
                 table = SymbolTable(self.headers.over(view))
         except BadBinary as damage:
             self.damage.append(str(damage))
-        return ElfSymbols(table, self.version_names, self.platform.machine)
+        return shared(ElfSymbols(table, self.version_names, self.platform.machine))
 
     @cached_property
     def sections(self) -> Mapping[str, tuple[int, int]]:

@@ -124,9 +124,9 @@ class ElfImage:
         return self.offset_of(self.required(DT_STRTAB, "string table"), "string table")
 
     def over(self, view: FileView) -> "ElfImage":
-        """The same headers over another handle on the file, for the parts that are read later."""
+        """The same headers over another handle on the file, for the parts that `tags` leads to."""
         twin = copy.copy(self)
-        twin.view, twin._last_strings = view, (0, b"")
+        twin.view, twin._last_strings, twin.entries = view, (0, b""), []
         return twin
 
     def string(self, index: int) -> str:

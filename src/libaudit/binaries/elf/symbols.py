@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, reduce
 from itertools import compress
 from operator import and_, not_
+from weakref import WeakValueDictionary
 
 from libaudit.binaries.elf.tables import SymbolTable
 from libaudit.binaries.elf.versions import INDEX_MASK
@@ -213,6 +214,22 @@ class ElfSymbols:
         table = self._table
         indexes = table.eager.of_type(relocation) + table.lazy.of_type(relocation)
         return tuple(dict.fromkeys(table.names[i] if self._is_looked_up[i] else OWN_BLOCK for i in indexes))
+
+
+_in_use = WeakValueDictionary[object, ElfSymbols]()
+
+
+def shared(symbols: ElfSymbols) -> ElfSymbols:
+    """One record for all files with the same tables, as the copies of a runtime in many wheels have."""
+    table = symbols._table
+    key = (
+        hash(table.value.tobytes()),
+        *table.names[-2:],
+        *symbols._version_names.items(),
+        symbols._tls_types,
+    )
+    known = _in_use.setdefault(key, symbols)
+    return known if known.complete == symbols.complete and known._table == table else symbols
 
 
 def _fitted(names: Iterable[str]) -> frozenset[str]:

@@ -3,6 +3,7 @@
 import sys
 from array import array
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from libaudit.binaries.elf.image import DT_STRSZ, DT_STRTAB, ElfImage
 from libaudit.binaries.records import BadBinary
@@ -33,6 +34,9 @@ class SymbolTable:
         """A one for each symbol that a relocation names."""
         if image and DT_SYMTAB in image.tags:
             self._read(image)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, SymbolTable) and vars(self) == vars(other)
 
     def _read(self, image: ElfImage) -> None:
         tags = image.tags
@@ -77,12 +81,12 @@ def _names(image: ElfImage, starts: Sequence[int]) -> list[str]:
     return names
 
 
+@dataclass
 class Relocations:
     """Symbol index and type of each entry, without the leading run of relative ones."""
 
-    def __init__(self) -> None:
-        self.symbols = array("I")
-        self.types = array("I")
+    symbols: "array[int]" = field(default_factory=lambda: array("I"))
+    types: "array[int]" = field(default_factory=lambda: array("I"))
 
     def read(self, image: ElfImage, start: int, length: int, relative: int, addend: bool) -> None:
         if start not in image.tags:

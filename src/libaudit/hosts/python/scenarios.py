@@ -1,5 +1,6 @@
 """Turns contending contenders into the imports that a user would write, and simulates them."""
 
+import gc
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -25,6 +26,8 @@ class Scenarios:
             if requests not in played:
                 played.add(requests)
                 run = self._host.run(requests)
+                run.host_state = None  # it imports no more, and after a failure it has modules of its own
+                gc.collect(0)
                 yield run
 
     def _request_for(self, contender: Contender) -> Request:
