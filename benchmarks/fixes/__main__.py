@@ -37,6 +37,7 @@ class Trial:
         output.unlink(missing_ok=True)
         # A library that only the program opens is no part of the environment.
         asked = [f"--import={self.first['import']}"] if "/" in self.first.get("import", "") else []
+        asked += ["--execute"] if command == "fix" and self.first.get("execute") else []
         words = [*wrap, *LIBAUDIT, command, self.copy.path, *asked, *options, "--format=json", "-o", output]
         started = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
         said, _ = run(words, self.copy.variables, 3600)

@@ -154,8 +154,9 @@ def fix_with(
     project: StrPath | None = None,
     uses_project: bool = True,
     applies: bool = False,
+    executes: bool = False,
 ) -> tuple[Plan, Applied | None]:
-    """With `applies` this changes the target and executes its code."""
+    """With `applies` this changes the target. With that or `executes`, it executes the target's code."""
     from libaudit.fixing import applying, planning
     from libaudit.scanning import listed_audits
 
@@ -172,6 +173,7 @@ def fix_with(
         budget=budget,
         project=None if project is None else os.fspath(project),
         uses_project=uses_project,
+        executes=executes,
     )
     if applies:
         return applying.apply(task)

@@ -26,6 +26,14 @@ Apply = Annotated[
         "This executes the target's code.",
     ),
 ]
+Execute = Annotated[
+    bool,
+    typer.Option(
+        "--execute",
+        help="Also fix the errors that only real imports show, by really importing each candidate. "
+        "This executes the code of the target and of the releases that are tried.",
+    ),
+]
 Undo = Annotated[
     bool, typer.Option("--undo", help="Restore the state before the last --apply. Needs no network.")
 ]
@@ -47,6 +55,7 @@ def fix(
     target: Target = None,
     apply: Apply = False,
     undo: Undo = False,
+    execute: Execute = False,
     budget: Budget = 60,
     project: ProjectFolder = None,
     no_project: NoProject = False,
@@ -71,7 +80,7 @@ def fix(
     output: options.Output = None,
     colour: options.Colouring = Colour.AUTO,
 ) -> None:
-    """Plan the smallest change that removes the errors and warnings. Only --apply changes or runs anything.
+    """Plan the smallest change that removes the errors and warnings. Only --apply changes anything.
 
     Exit status: 0 nothing is left to do, 1 a plan is to be applied or an error remains, 2 it failed.
     """
@@ -107,7 +116,7 @@ def fix(
             system,
         )
         asked = replace(asked, selection=selection)
-        plan, applied = api.fix_with(target, asked, policy, budget, project, not no_project, apply)
+        plan, applied = api.fix_with(target, asked, policy, budget, project, not no_project, apply, execute)
     if output_format is PlainFormat.JSON:
         deliver(dumps(plan_document(plan, applied)), output)
     else:

@@ -1,4 +1,4 @@
-"""From a target to a plan. Nothing is changed, and none of the target's code runs."""
+"""From a target to a plan. Nothing is changed, and the target's code runs only for `--execute`."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -15,6 +15,7 @@ from libaudit.fixing.catalogues import Catalogue
 from libaudit.fixing.completion import Completion
 from libaudit.fixing.indexes import Indexes
 from libaudit.fixing.projects import Project, Relock, Rewrite
+from libaudit.fixing.real_trials import Rehearsal, alarm_of, seen_errors
 from libaudit.fixing.search import Search
 from libaudit.fixing.states import AuditsOf, Key, State
 from libaudit.fixing.steps import steps_of, wishes_of
@@ -43,6 +44,7 @@ class Task:
     budget: int
     project: str | None
     uses_project: bool
+    executes: bool
 
 
 @dataclass(frozen=True)
@@ -103,6 +105,10 @@ def planned(task: Task, opened: Opened) -> Iterator[Planned]:
     journal.refuse_unfinished(opened.base)
     reports = _reports(task, base)
     findings = _alarming(reports)
+    seen = (
+        [f for f in seen_errors(base, task.judged) if f.fingerprint not in findings] if task.executes else []
+    )
+    findings = {finding.fingerprint: finding for finding in seen} | findings
     plan = Plan(reports[0].target, tuple(findings.values()), (), (), budget=task.budget)
     folder = _project_folder(task, opened)
     with scratch_space() as scratch:
@@ -118,7 +124,9 @@ def planned(task: Task, opened: Opened) -> Iterator[Planned]:
         goals = [key for key, alarm in base.alarms.items() if alarm.reported_as in findings]
         supplied = [key for key, finding in findings.items() if (s := finding.system_install) and s.packages]
         search = Search(base, completion, budget, opened.lock_file is None, supplied)
-        final = search.run(goals)
+        real_goals = [alarm_of(finding, base.sessions[0]) for finding in seen]
+        final = search.run_for_real(search.run(goals), real_goals, Rehearsal(base, indexes))
+        goals += (goal.key for goal in real_goals)
         wishes = wishes_of(search.cures, base)
         rewrites, relocks = list(project.rewrites(wishes)), list(project.relocks(wishes))
         left = {key: base.alarms[key].reported_as for key in goals if key in final.alarms}

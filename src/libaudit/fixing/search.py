@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from libaudit.errors import UsageError
 from libaudit.fetching.base import FetchError
@@ -11,6 +12,7 @@ from libaudit.fixing.candidates import Leads
 from libaudit.fixing.completion import Completion
 from libaudit.fixing.edits import Edit, Move
 from libaudit.fixing.needs import newly_unmet
+from libaudit.fixing.real_trials import RealBench, Rehearsal, suspects_of
 from libaudit.fixing.states import Alarm, Key, State, worse_than
 from libaudit.fixing.trials import Bench, Budget, Spent, Trial
 from libaudit.fixing.walks import NEAREST
@@ -53,6 +55,46 @@ class Search:
                 state = trial.state
         return self._without_idle_edits(state)
 
+    def run_for_real(self, state: State, goals: Sequence[Alarm], rehearsal: Rehearsal) -> State:
+        """For errors that only a real import shows. The first and the last state get those that they have."""
+        left = []
+        for goal in goals:
+            self.base.alarms[goal.key] = goal
+            if self.cures and not rehearsal.failure(goal, state):
+                self.cures[-1] = replace(self.cures[-1], resolves=self.cures[-1].resolves | {goal.key})
+                continue
+            bench = RealBench(state, goal, self.budget, self.budget.simulations, rehearsal=rehearsal)
+            trial, remarks = None, list[str]()
+            for completion in (self.completion, replace(self.completion, pins={}))[
+                : 1 + bool(self.completion.pins)
+            ]:
+                way = partial(releases.nearest_cure, bench, suspects_of(goal), releases.THOROUGH, completion)
+                trial = trial or self._attempt(bench, remarks, way)
+            self.tried[goal.key] = [*_grouped(bench.tried), *dict.fromkeys(remarks)]
+            if trial:
+                self.cures.append(Cure(trial.edits, frozenset([goal.key])))
+                state = trial.state
+            else:
+                left.append(goal)
+        state.alarms.update((goal.key, goal) for goal in left)
+        return state
+
+    def _attempt(
+        self, bench: Bench, remarks: list[str], way: Callable[[], Trial | None], reserve: int = 0
+    ) -> Trial | None:
+        """`reserve` is kept for the cheaper ways that come later."""
+        bench.share -= reserve
+        try:
+            return way()
+        except Spent:
+            remarks.append(f"the search was cut short by its budget of {self.budget.limit_met}")
+        except (FetchError, UsageError) as error:
+            self.failure = self.failure or str(error)
+            remarks.append(f"other packages could not be tried: {error}")
+        finally:
+            bench.share += reserve
+        return None
+
     def _cure(self, bench: Bench, may_go_on: bool) -> Trial | None:
         leads, kept, remarks = Leads(bench.goal), self.completion, list[str]()
         if self.is_installed and next(leads.start_ups(), None):
@@ -68,19 +110,7 @@ class Search:
                 bench, leads.suspects, _strides(leads), completion
             )
 
-        def attempt(way: Callable[[], Trial | None], reserve: int = 0) -> Trial | None:
-            """`reserve` is kept for the cheaper ways that come later."""
-            bench.share -= reserve
-            try:
-                return way()
-            except Spent:
-                remarks.append(f"the search was cut short by its budget of {self.budget.limit_met}")
-            except (FetchError, UsageError) as error:
-                self.failure = self.failure or str(error)
-                remarks.append(f"other packages could not be tried: {error}")
-            finally:
-                bench.share += reserve
-            return None
+        attempt = partial(self._attempt, bench, remarks)
 
         def ways() -> Iterator[Trial | None]:
             if not leads.comes_from_the_shell:

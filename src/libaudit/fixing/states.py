@@ -96,7 +96,7 @@ class State:
         return list(map(self.audits_of, self.sessions))
 
     @cached_property
-    def alarms(self) -> Alarms:
+    def alarms(self) -> dict[Key, Alarm]:
         """Of the whole environment too where less was asked for, since a fix must harm none of it."""
         found: dict[Key, Alarm] = {}
         for platform, (session, audits) in enumerate(zip(self.sessions, self.audits, strict=True)):

@@ -19,7 +19,7 @@ def uv_command(arguments: Sequence[str], fetcher: Fetcher) -> list[str]:
     return [find_uv_bin(), "--quiet", "--color=never", *options, *arguments]
 
 
-def run_tool(command: Sequence[str], fetcher: Fetcher, lock: int) -> None:
+def run_tool(command: Sequence[str], fetcher: Fetcher, lock: int | None = None) -> None:
     """Never through a shell. Raises FetchError with the program's last words."""
     name = os.path.basename(command[0])
     try:
@@ -32,7 +32,7 @@ def run_tool(command: Sequence[str], fetcher: Fetcher, lock: int) -> None:
             stderr=subprocess.STDOUT,
             encoding="utf-8",
             errors="replace",
-            pass_fds=() if sys.platform == "win32" else (lock,),
+            pass_fds=() if lock is None or sys.platform == "win32" else (lock,),
         )
     except OSError as error:
         raise FetchError(f"cannot run {name}: {reason_of(error)}") from error

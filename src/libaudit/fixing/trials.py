@@ -160,7 +160,8 @@ class Bench:
             gc.collect()  # a session turns the collector off, and each candidate leaves an environment behind
         try:
             state = completion.after(self.state, edits, budget.fetched)
-            self._check(state)
+            self._check_modules(state)
+            self._check_goal(state)
         except Unresolvable:
             self.tried[label] = "no such build is offered for this target"
         except Unfit as reason:
@@ -169,7 +170,7 @@ class Bench:
             return Trial(label, self.state, state)
         return None
 
-    def _check(self, state: State) -> None:
+    def _check_modules(self, state: State) -> None:
         """Importing a module that is not there loads nothing, which must not pass for a cure."""
         platform, draft = self.goal.key.platform, self.goal.cases[0].draft
         was, now = self.state.sessions[platform].host, state.sessions[platform].host
@@ -182,6 +183,10 @@ class Bench:
                 public += names[:1] if is_kept and not any(map(now.path_of, names)) else []
             if lost := [name for name in public if was.path_of(name) and not now.path_of(name)]:
                 raise Unfit(f"it has no module {lost[0]}")
+
+    def _check_goal(self, state: State) -> None:
+        platform = self.goal.key.platform
+        now = state.sessions[platform].host
         if self._first_run is None:
             if self.goal.key in _alarms_of(state):
                 raise Unfit(_STAYS)

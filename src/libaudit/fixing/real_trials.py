@@ -1,0 +1,95 @@
+"""`fix --execute`: seeks releases for the errors that no file shows, by really importing each candidate."""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from libaudit.audit.merge import Case
+from libaudit.audit.session import Session
+from libaudit.errors import TargetError
+from libaudit.fixing import real_imports
+from libaudit.fixing.candidates import Leads
+from libaudit.fixing.catalogues import may_move
+from libaudit.fixing.completion import Unfit
+from libaudit.fixing.edits import Move
+from libaudit.fixing.indexes import Indexes
+from libaudit.fixing.states import Alarm, Key, State
+from libaudit.fixing.tools import run_tool, uv_command
+from libaudit.fixing.trials import Bench
+from libaudit.observe.confirm import obstacle_to_running
+from libaudit.observe.real_scan import scan_for_real
+from libaudit.packages.distributions import Distribution
+from libaudit.results import Finding, Report, Severity
+from libaudit.rules.drafts import Draft
+
+_MOST_SUSPECTS = 5
+
+
+def seen_errors(state: State, judged: Callable[[Report], Report]) -> list[Finding]:
+    """Those of real imports. This executes the target's code."""
+    session = state.sessions[0]
+    if obstacle := obstacle_to_running(session.host, session.options):
+        raise TargetError(f"--execute cannot run {state.environment().name}: {obstacle}")
+    report = scan_for_real(session, state.audits[0], judged, real_imports.SECONDS, executes=True)
+    return [f for f in report.findings if f.severity is Severity.ERROR and f.confirmed and f.imports]
+
+
+def alarm_of(finding: Finding, session: Session) -> Alarm:
+    imports = tuple(map(session.host.request_named, finding.imports))
+    draft = Draft(
+        finding.rule, finding.severity, finding.message, (), evidence=finding.evidence, imports=imports
+    )
+    return Alarm(Key(0, finding.fingerprint), [Case(draft, session.host.run(imports))], finding.fingerprint)
+
+
+def suspects_of(goal: Alarm) -> list[Distribution]:
+    """The wheels of the imports, and those with native code that they build on."""
+    leads = Leads(goal)
+    environment = leads.environment
+    names = (name for package in leads.involved for name in package.required_names(extras=False))
+    below = (d for d in map(environment.distribution, names) if d and d in environment.files_by_owner)
+    found = dict.fromkeys(
+        [*leads.suspects, *(package for package in below if may_move(environment, package))]
+    )
+    return [package for package in found if package.kind == "wheel"][:_MOST_SUSPECTS]
+
+
+@dataclass
+class Rehearsal:
+    """Imports with some wheels in front of the environment's own, which stay untouched."""
+
+    base: State
+    indexes: Indexes
+    _folders: dict[str, str] = field(default_factory=dict)
+
+    def failure(self, goal: Alarm, state: State) -> str | None:
+        """This executes the code of the target, and of the releases that the state's edits bring."""
+        options, python = self.base.sessions[0].options, self.base.environment().interpreter.command
+        assert python
+        variables = options.variables()
+        folders = [*self._staged(state, python), *filter(None, [variables.get("PYTHONPATH")])]
+        variables = {**variables, "PYTHONPATH": os.pathsep.join(folders)}
+        checks = real_imports.Checks([goal.cases[0].draft.imports], ())
+        return next(iter(real_imports.failures(checks, python, variables, lambda _: None).values()), None)
+
+    def _staged(self, state: State, python: str) -> Iterator[str]:
+        moves = [edit for edit in state.edits if isinstance(edit, Move)]
+        for move in {move.place: move for move in moves}.values():
+            if move.kind == "wheel" and move.version:
+                if move.pin not in self._folders:
+                    fetcher = self.indexes.of(move.name)
+                    folder = fetcher.new_folder()
+                    options = ["--no-deps", "--no-build", "--python", python, "--target", folder]
+                    words = ["pip", "install", *options, *fetcher.indexes, "--", move.pin]
+                    run_tool(uv_command(words, fetcher), fetcher)
+                    self._folders[move.pin] = folder
+                yield self._folders[move.pin]
+
+
+@dataclass(eq=False, kw_only=True)
+class RealBench(Bench):
+    rehearsal: Rehearsal
+
+    def _check_goal(self, state: State) -> None:
+        if self.rehearsal.failure(self.goal, state):
+            raise Unfit("the import still fails")

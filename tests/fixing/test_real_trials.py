@@ -1,0 +1,53 @@
+"""`fix --execute`, for faults that no file shows."""
+
+import json
+
+import pytest
+
+from tests.fixing.shelf import installed, tree
+from tests.support.building import alarms
+from tests.support.command import libaudit_command
+
+CRASHES = "from ._core import call\nimport base, os\nif call() != base.EXPECTS:\n    os.abort()\n"
+
+
+@pytest.fixture
+def crashing(venv, shelf):
+    """app aborts on a value that only its machine code holds."""
+    shelf.add("app", "1.0", needs="new", ships="new", requires=["base"], source=CRASHES)
+    shelf.add("base", "1.0", ships="new", source="EXPECTS = 0\n")
+    shelf.install(venv, "app base")
+    assert venv.run("import app").returncode < 0 and alarms(venv.scan()) == []
+    return venv
+
+
+def fix(venv, *options):
+    done = libaudit_command("fix", venv.path, "--format=json", *options)
+    return done.returncode, json.loads(done.stdout)
+
+
+def test_the_nearest_release_that_really_imports_is_chosen(crashing, shelf):
+    for minor in range(1, 5):
+        shelf.add("base", f"1.{minor}", ships="new", source=f"EXPECTS = {2 if minor >= 3 else 0}\n")
+    before = tree(crashing.path)
+    assert fix(crashing)[1]["plan"] == []
+    status, document = fix(crashing, "--execute")
+    (step,), (finding,) = document["plan"], document["findings"]
+    assert (status, step["summary"]) == (1, "change base from 1.0 to 1.3")
+    assert step["resolves"] == [finding["fingerprint"]] and tree(crashing.path) == before
+    assert fix(crashing, "--execute", "--apply")[0] == 0
+    assert crashing.run("import app").returncode == 0 and "base==1.3" in installed(crashing.site)
+
+
+def test_an_error_that_no_release_cures_is_left_and_counts(crashing, shelf):
+    shelf.add("base", "1.1", ships="new", source="EXPECTS = 0\n")
+    status, document = fix(crashing, "--execute")
+    assert (status, document["plan"]) == (1, [])
+    assert document["unfixed"][0]["tried"] == ["base 1.1: the import still fails"]
+
+
+def test_a_lock_cannot_be_executed(shelf, tmp_path):
+    shelf.add("app", "1.0", needs="new", ships="new")
+    (tmp_path / "requirements.txt").write_text("app\n")
+    done = libaudit_command("fix", tmp_path / "requirements.txt", "--execute")
+    assert done.returncode == 2 and "--execute cannot run" in done.stderr
