@@ -134,6 +134,10 @@ def test_a_rebuild_for_an_mpi_takes_its_compiler(venv, tmp_path):
     (mpi / "bin/mpicc").touch()
     command = printed(venv.path, rebuild)
     assert command.startswith(f"MPICC={mpi}/bin/mpicc ") and command.endswith("--no-binary=app app==1.0")
+    (mpi / "conda-meta").mkdir()
+    assert " MPICH_CC=cc OMPI_CC=cc " in printed(venv.path, rebuild)
+    (mpi / "bin/x86_64-conda-linux-gnu-cc").touch()
+    assert printed(venv.path, rebuild) == command
 
 
 def test_the_module_that_brings_the_wrong_library_is_named(venv, tmp_path):

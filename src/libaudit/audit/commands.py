@@ -190,8 +190,17 @@ def _rebuild(environment: Environment, change: Rebuild) -> str | None:
         if (compiler := _mpicc_for(environment, change.with_mpi)) is None:
             return None
         settings |= dict.fromkeys(["MPICC", "CC"], environment.on_target(compiler))
+        if _lacks_condas_compiler(environment, compiler):
+            settings |= dict.fromkeys(["MPICH_CC", "OMPI_CC"], "cc")
     options = ["--no-cache-dir", f"--no-binary={change.package.name}"]
     return shell.with_variables(_from_its_source(environment, change.package, options), settings)
+
+
+def _lacks_condas_compiler(environment: Environment, wrapper: str) -> bool:
+    """conda's wrappers call a compiler of conda's, which its MPI packages do not require."""
+    compilers = environment.files.matching(os.path.join(os.path.dirname(wrapper), "*-conda*-linux-gnu-cc"))
+    is_condas = environment.files.is_folder(os.path.join(os.path.dirname(wrapper), "../conda-meta"))
+    return is_condas and environment.platform.system == "linux" and not compilers
 
 
 def _mpicc_for(environment: Environment, library: str) -> str | None:
