@@ -86,9 +86,10 @@ def test_a_very_large_package_moves_only_where_no_other_can(outdated, shelf, mon
     assert moves(libaudit.plan(outdated.path))[0][0] == "app"
 
 
-def test_the_indexs_build_replaces_a_labelled_one_that_lacks_something(venv, shelf):
-    shelf.add("app", "1.0", needs="new")
-    labelled = shelf.add("base", "1.0+cpu", ships="old")
+@pytest.mark.parametrize("ships", ["old", None])
+def test_the_indexs_build_replaces_a_labelled_one_that_lacks_something(venv, shelf, ships):
+    shelf.add("app", "1.0", needs="new", requires=["base"])
+    labelled = shelf.add("base", "1.0+cpu", ships=ships)
     shelf.install(venv, "app base")
     labelled.unlink()
     shelf.add("base", "1.0", ships="new")

@@ -209,9 +209,13 @@ class Leads:
 
     def plain_builds(self) -> Candidates:
         """The index's own in place of a `+cpu` one, for a package that was built against that."""
-        for package in self.suspects if self.goal.severity is Severity.ERROR else ():
+        names = (name for package in self.involved for name in package.required_names(extras=False))
+        below = filter(None, map(self.environment.distribution, names))
+        for package in (
+            dict.fromkeys([*self.suspects, *below]) if self.goal.severity is Severity.ERROR else ()
+        ):
             public, _, label = (package.version or "").partition("+")
-            if label and package.kind == "wheel":
+            if label and package.kind == "wheel" and self._is_free(package):
                 yield [Move(package.name, "wheel", public)]
 
     def _here(self, move: Move) -> Move:
