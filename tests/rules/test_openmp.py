@@ -165,6 +165,17 @@ def test_numpy_starts_mkl_as_it_is_imported(venv, blas, at_import):
     assert (str(runtime) in venv.scan("numpy").loaded) == at_import
 
 
+@pytest.mark.parametrize(("ending", "takes_gnu"), [(".so", False), (".so.1", False), (".so.2", True)])
+def test_only_a_newer_mkl_takes_the_libgomp_that_is_loaded(venv, ending, takes_gnu):
+    first = venv.package("first")
+    first.extension("openmp_sum.c", links=[first.copy(libgomp(), "libgomp.so.1")], flags=["-fopenmp"])
+    numpy = venv.package("numpy")
+    runtime = numpy.copy(libomp(), "libiomp5.so")
+    mkl = numpy.library(f"libmkl_rt{ending}", "mkl_dispatcher.c")
+    numpy.extension("caller.c", links=[mkl], defines=["CALLS=cblas_sdot"])
+    assert (str(runtime) not in venv.scan("first", "numpy").loaded) == takes_gnu
+
+
 def test_a_whole_scan_pairs_the_callers_of_another_packages_mkl(venv):
     mkl = venv.package("mkl-libraries", "", module="mkl_files")
     mkl.copy(libomp(), "libiomp5.so")

@@ -17,6 +17,7 @@ from libaudit.loader.process import closure
 from libaudit.loader.records import LoadedObject, Mode
 from libaudit.process.run import Abort, Attempt
 from libaudit.runtimes import mpi, openmp
+from libaudit.wording import numbers_in
 
 if TYPE_CHECKING:
     from libaudit.loader.windows.process import WindowsProcess
@@ -166,7 +167,9 @@ def _mkl(context: Context, dispatcher: LoadedObject | None) -> Attempt | None:
     system = run.environment.platform.system
     layer = run.variables.get("MKL_THREADING_LAYER", "").upper()
     gnu = [o for o in run.objects if o.binary.soname == "libgomp.so.1" and openmp.identify(o.binary)]
-    if system == "linux" and gnu and (not layer or (layer == "INTEL" and gnu[0] in run.process.global_scope)):
+    # Only libmkl_rt.so.2 and later look for a libgomp that is there already.
+    adapts = system == "linux" and numbers_in((dispatcher.binary.soname or "").partition(".so")[2]) >= (2,)
+    if adapts and gnu and (not layer or (layer == "INTEL" and gnu[0] in run.process.global_scope)):
         layer = "GNU"
     if layer in ("SEQUENTIAL", "TBB"):
         return None
