@@ -120,6 +120,9 @@ def test_conda_commands_name_the_tool_the_channel_and_the_build(venv, made_by, e
         f"{expected} install -p {meta.parent} -c conda-forge --force-reinstall --no-deps zlib=1.3=h1_0"
         f" && {expected} remove -p {meta.parent} --force zlib"
     )
+    for name, freezes in (("zlib", expected == "conda"), ("absent", True)):
+        command = printed(meta.parent, lambda _, name=name: [Install(f"{name}>1.3", from_conda=True)])
+        assert ("--freeze-installed" in command) == freezes
 
 
 def test_a_rebuild_for_an_mpi_takes_its_compiler(venv, tmp_path):

@@ -28,7 +28,7 @@ from libaudit.changes import (
 from libaudit.packages.demands import Demand, can_all_hold, demands_of, demands_on
 from libaudit.packages.distributions import Distribution
 from libaudit.packages.environment import Environment
-from libaudit.packages.managers import origin_of, project_of
+from libaudit.packages.managers import conda_tool, origin_of, project_of
 from libaudit.packages.requirements import requirement_name
 from libaudit.process.run import Run
 from libaudit.wording import canonical_name, listed
@@ -114,7 +114,9 @@ def _move(environment: Environment, name: str, versions: str, is_conda: bool) ->
         if project:
             return project_command(environment, project, "add", [], [spec])
         channel = channel_for(environment, installed)
-        return conda_command(environment, "install", ["--freeze-installed"], [spec], channel)
+        # mamba's flag also freezes the package that is named. Without it, mamba moves only what it has to.
+        freezes = installed is None or "mamba" not in conda_tool(environment)
+        return conda_command(environment, "install", ["--freeze-installed"] * freezes, [spec], channel)
     held = list(_held(environment, installed)) if installed else []
     if project and project.manages(key):
         options = {"uv": [f"--upgrade-package={pin}" for pin in held], "pixi": ["--pypi"], "poetry": []}
