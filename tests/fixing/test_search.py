@@ -136,6 +136,15 @@ def test_a_release_that_lacks_the_module_is_no_cure(outdated, shelf):
     )
 
 
+def test_a_release_that_drops_one_of_its_modules_is_passed_over(venv, shelf):
+    second = {"second/__init__.py": ""}
+    shelf.add("app", "1.0", needs="new", ships="old", files=second)
+    shelf.add("app", "1.1", needs="new", ships="new")
+    shelf.add("app", "0.5", needs="old", ships="old", files=second)
+    shelf.install(venv, "app==1.0")
+    assert moves(libaudit.plan(venv.path)) == [("app", "1.0", "0.5")]
+
+
 def test_the_search_keeps_to_its_budget(outdated, shelf):
     for minor in range(1, 9):
         shelf.add("base", f"1.{minor}", ships="old")

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 
 from libaudit.errors import UsageError
 from libaudit.fetching.base import FetchError
@@ -130,7 +131,8 @@ class Search:
                 best = attempt(lambda: first(leads.restorations(free), free) or released(free), reserve=2)
             if best is None and (plain := list(leads.plain_builds())):
                 loose = replace(free, catalogue=replace(free.catalogue, keeps_labels=False))
-                best = attempt(lambda: first(plain, loose) or released(loose), reserve=2)
+                unlabelled = chain(leads.restorations(loose), plain)
+                best = attempt(lambda: first(unlabelled, loose) or released(loose), reserve=2)
             best = best or (attempt(lambda: self._after_near_misses(bench), reserve=2) if may_go_on else None)
             best = best or next((m for m in bench.near_misses if all(map(m.uncovers, m.added))), None)
             best = best or attempt(lambda: first(leads.removals(), free))

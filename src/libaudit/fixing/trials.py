@@ -171,7 +171,7 @@ class Bench:
         return None
 
     def _check_modules(self, state: State) -> None:
-        """Importing a module that is not there loads nothing, which must not pass for a cure."""
+        """Importing a module that is not there loads nothing, and is a loss rather than a cure."""
         platform, draft = self.goal.key.platform, self.goal.cases[0].draft
         was, now = self.state.sessions[platform].host, state.sessions[platform].host
         moves = [edit for edit in state.edits[len(self.state.edits) :] if isinstance(edit, Move)]
@@ -180,7 +180,9 @@ class Bench:
             for old in filter(None, (move.replaces(was.environment) for move in moves)):
                 names = [module.name for module in top_level_modules(was.environment, old)]
                 is_kept = any(move.key == old.key and move.version for move in moves)
-                public += names[:1] if is_kept and not any(map(now.path_of, names)) else []
+                if is_kept:
+                    public += [name for name in names if not name.startswith("_")]
+                    public += [] if any(map(now.path_of, names)) else names[:1]
             if lost := [name for name in public if was.path_of(name) and not now.path_of(name)]:
                 raise Unfit(f"it has no module {lost[0]}")
 
