@@ -216,7 +216,8 @@ def test_a_deep_chain_that_closes_in_a_cycle_costs_linear_work(tmp_path, libc):
         root = Root(tmp_path / str(depth), libc=libc).with_glibc().with_musl()
         for number in range(depth):
             following = (number + 1) % depth
-            symbols = [Symbol(f"f{number}"), reference(f"f{following}")]
+            # Each depth has names of its own, or the second would reuse the tables of the first.
+            symbols = [Symbol(f"f{depth}_{number}"), reference(f"f{depth}_{following}")]
             rpath = None if number else "$ORIGIN"
             root.library(f"/app/{number}.so", needs=[f"{following}.so"], symbols=symbols, rpath=rpath)
         process = root.start()
