@@ -85,6 +85,12 @@ class Leads:
         )
         return list(dict.fromkeys([*found, *filter(self._is_free, holders)]))[: _MOST_SUSPECTS + 2]
 
+    @cached_property
+    def required(self) -> list[Distribution]:
+        """What the involved packages build on, as far as its release may change."""
+        names = (name for package in self.involved for name in package.required_names(extras=False))
+        return [d for d in map(self.environment.distribution, names) if d and self._is_free(d)]
+
     def _is_free(self, package: Distribution) -> bool:
         return may_move(self.environment, package)
 
@@ -209,13 +215,11 @@ class Leads:
 
     def plain_builds(self) -> Candidates:
         """The index's own in place of a `+cpu` one, for a package that was built against that."""
-        names = (name for package in self.involved for name in package.required_names(extras=False))
-        below = filter(None, map(self.environment.distribution, names))
-        for package in (
-            dict.fromkeys([*self.suspects, *below]) if self.goal.severity is Severity.ERROR else ()
-        ):
+        if self.goal.severity is not Severity.ERROR:
+            return
+        for package in dict.fromkeys([*self.suspects, *self.required]):
             public, _, label = (package.version or "").partition("+")
-            if label and package.kind == "wheel" and self._is_free(package):
+            if label and package.kind == "wheel":
                 yield [Move(package.name, "wheel", public)]
 
     def _here(self, move: Move) -> Move:

@@ -9,7 +9,6 @@ from libaudit.audit.session import Session
 from libaudit.errors import TargetError
 from libaudit.fixing import real_imports
 from libaudit.fixing.candidates import Leads
-from libaudit.fixing.catalogues import may_move
 from libaudit.fixing.completion import Unfit
 from libaudit.fixing.edits import Move
 from libaudit.fixing.indexes import Indexes
@@ -45,12 +44,8 @@ def alarm_of(finding: Finding, session: Session) -> Alarm:
 def suspects_of(goal: Alarm) -> list[Distribution]:
     """The wheels of the imports, and those with native code that they build on."""
     leads = Leads(goal)
-    environment = leads.environment
-    names = (name for package in leads.involved for name in package.required_names(extras=False))
-    below = (d for d in map(environment.distribution, names) if d and d in environment.files_by_owner)
-    found = dict.fromkeys(
-        [*leads.suspects, *(package for package in below if may_move(environment, package))]
-    )
+    native = (package for package in leads.required if package in leads.environment.files_by_owner)
+    found = dict.fromkeys([*leads.suspects, *native])
     return [package for package in found if package.kind == "wheel"][:_MOST_SUSPECTS]
 
 

@@ -65,12 +65,11 @@ class Search:
                 self.cures[-1] = replace(self.cures[-1], resolves=self.cures[-1].resolves | {goal.key})
                 continue
             bench = RealBench(state, goal, self.budget, self.budget.simulations, rehearsal=rehearsal)
-            trial, remarks = None, list[str]()
-            for completion in (self.completion, replace(self.completion, pins={}))[
-                : 1 + bool(self.completion.pins)
-            ]:
-                way = partial(releases.nearest_cure, bench, suspects_of(goal), releases.THOROUGH, completion)
-                trial = trial or self._attempt(bench, remarks, way)
+            walk = partial(releases.nearest_cure, bench, suspects_of(goal), releases.THOROUGH)
+            remarks = list[str]()
+            trial = self._attempt(bench, remarks, partial(walk, self.completion))
+            if trial is None and self.completion.pins:
+                trial = self._attempt(bench, remarks, partial(walk, replace(self.completion, pins={})))
             self.tried[goal.key] = [*_grouped(bench.tried), *dict.fromkeys(remarks)]
             if trial:
                 self.cures.append(Cure(trial.edits, frozenset([goal.key])))
