@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, cast
 
 from libaudit.hosts.python import effects, known
 from libaudit.hosts.python.blame import blamed
+from libaudit.hosts.python.deep_stack import on_deep_stack
 from libaudit.hosts.python.evaluator.handling import words_of
 from libaudit.hosts.python.evaluator.steps import Step
 from libaudit.hosts.python.evaluator.values import Raised
@@ -24,7 +25,6 @@ from libaudit.results import Gap, GapKind
 if TYPE_CHECKING:
     from libaudit.hosts.python.scripts.script import Script
 
-_STACK = 30_000
 _MOST_TRIES = 12
 
 
@@ -77,20 +77,21 @@ class ImportSystem:
         self._do(run, self._first_calls)
 
     def _do(self, run: Run, action: Callable[[Run], bool]) -> bool:
-        actions = state_of(run).actions
-        actions.append(action)
-        with _deep_stack():
-            with suppress(Deviation, _Misjudged):
-                return action(run)
-            for _ in range(_MOST_TRIES):
-                with suppress(_Misjudged):
-                    again, works = self._again(run, World(is_shared=False))
-                    break
-            else:
-                again, works = self._again(run, World(is_shared=False, grants_all=True))
-                name = again.requests[-1].name if again.requests else START_UP.name
-                reason = f"it could not be told whether a failed load stops the import of {name}"
-                again.gaps.append(Gap(GapKind.CONDITION, None, None, reason, name))
+        state_of(run).actions.append(action)
+        return on_deep_stack(partial(self._until_it_holds, run, action))
+
+    def _until_it_holds(self, run: Run, action: Callable[[Run], bool]) -> bool:
+        with suppress(Deviation, _Misjudged):
+            return action(run)
+        for _ in range(_MOST_TRIES):
+            with suppress(_Misjudged):
+                again, works = self._again(run, World(is_shared=False))
+                break
+        else:
+            again, works = self._again(run, World(is_shared=False, grants_all=True))
+            name = again.requests[-1].name if again.requests else START_UP.name
+            reason = f"it could not be told whether a failed load stops the import of {name}"
+            again.gaps.append(Gap(GapKind.CONDITION, None, None, reason, name))
         again.stands_for_all, again.launched_by = run.stands_for_all, run.launched_by
         vars(run).update(vars(again))
         return works
@@ -183,13 +184,3 @@ def _forgetting(importing: Importing) -> Iterator[None]:
         for module in importing.recorded:
             state_of(importing.run).world.recordings.pop(module, None)
         raise
-
-
-@contextmanager
-def _deep_stack() -> Iterator[None]:
-    limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(max(limit, _STACK))
-    try:
-        yield
-    finally:
-        sys.setrecursionlimit(limit)

@@ -7,7 +7,8 @@ import re
 from dataclasses import dataclass, field
 
 from libaudit.hosts.python.evaluator.models.registry import ACTING
-from libaudit.hosts.python.evaluator.source import Statement, code_in, names_in
+from libaudit.hosts.python.evaluator.source import Statement
+from libaudit.hosts.python.evaluator.words import code_in, names_in
 from libaudit.hosts.python.evaluator.state import Evaluator
 from libaudit.hosts.python.evaluator.values import (
     UNSET,

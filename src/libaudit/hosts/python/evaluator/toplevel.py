@@ -80,7 +80,6 @@ def run_module(ev: Evaluator, namespace: Namespace) -> None:
         namespace.horizon = len(namespace.source.statements)
         ev.steps_left, ev.depth, ev.is_brief = outer
         ev.importing.pop()
-        namespace.source.put_away()
 
 
 def is_skimmed(ev: Evaluator, namespace: Namespace) -> bool:

@@ -51,7 +51,7 @@ class Script:
         """A coroutine is taken to run where it is called."""
         data = self.environment.files.read_bytes(module.path) if module is not self.main else None
         text = self.text if module is self.main else None if data is None else decode_source(data)
-        return None if text is None else Source(_AWAITING.sub("", text))
+        return None if text is None else Source.of_text(_AWAITING.sub("", text))
 
     def place(self, path: str, line: int) -> Place:
         if path == self.main.path and self.places:

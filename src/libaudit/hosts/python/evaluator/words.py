@@ -1,0 +1,56 @@
+"""What the text of a statement shows without a parser: the names that it uses, and those that it binds."""
+
+import re
+from functools import lru_cache
+
+_NOT_CODE = re.compile(r"""#.*|"[^"\\\n{]*+(?:\\.[^"\\\n{]*+)*+"|'[^'\\\n{]*+(?:\\.[^'\\\n{]*+)*+'""")
+_ONLY_NAMES = "".join(c if c.isalnum() or c in "_." else " " for c in map(chr, range(128)))
+_TARGETS = re.compile(
+    r"(?m)^[ \t]*+(?:(?:async +)?(?:def|class) (\w+)|([\w, ()*\[\]]+?) *(?::[^=\n]+)?[-+|*/&]?=(?!=))"
+)
+_BOUND_ELSEWHERE = (
+    ("for ", re.compile(r"for (?<!\wfor )([\w, ()]+?) in\b")),
+    ("as ", re.compile(r"as (?<!\was )(\w+)")),
+    (":=", re.compile(r"\b(\w++) *:=")),
+    ("=", re.compile(r"= *(\w++) *(?==[^=])")),
+)
+_WORD = re.compile(r"\w+")
+_GLOBAL = re.compile(r"global +([\w, ]+)")
+_ONE_TARGET = re.compile(r"(\w+)(?:: [\w\[\]., |]+)? = ")
+_BLOCKS = ("if ", "try", "for ", "with ", "while ", "match ")
+
+
+@lru_cache(maxsize=2**6)
+def code_in(text: str) -> str:
+    """Without comments and plain strings."""
+    return _NOT_CODE.sub("", text) if '"' in text or "#" in text or "'" in text else text
+
+
+def names_in(code: str) -> set[str]:
+    """Each with its attributes, as in `os.path.join`. Numbers and keywords are among them."""
+    return set(code.translate(_ONLY_NAMES).split())
+
+
+def names_declared_global(text: str) -> frozenset[str]:
+    return frozenset(_WORD.findall(" ".join(_GLOBAL.findall(text))))
+
+
+def names_bound_in(text: str) -> tuple[str, ...]:
+    """And perhaps more."""
+    is_block = text.startswith(_BLOCKS) or (";" in text and ";" in code_in(text))
+    code = code_in(text) if is_block else text.partition("\n")[0]
+    if not is_block and not text.startswith(("(", "[")):
+        if "=" not in code:
+            return ()
+        if (only := _ONE_TARGET.match(code)) and "=" not in code[only.end() :]:
+            return (only[1],)
+        code = code_in(code)
+    lines = code.replace(";", "\n").replace(": ", ":\n") if is_block else code
+    found = list(map(" ".join, _TARGETS.findall(lines)))
+    for sign, pattern in _BOUND_ELSEWHERE:
+        found += pattern.findall(lines) if sign in lines else ()
+    if is_block:
+        found += map(" ".join, _TARGETS.findall(code)) if lines != code else ()
+    elif code.startswith(("(", "[")):
+        found.append(code_in(text).partition("=")[0])
+    return tuple(dict.fromkeys(_WORD.findall(" ".join(found))))
