@@ -1,7 +1,6 @@
 """Carries out requests as Python would, and says which failed load makes one fail."""
 
 import os
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial

@@ -34,6 +34,7 @@ from libaudit.process.run import Attempt, Caught, Request, Run
 from libaudit.results import GapKind
 from libaudit.runtimes import numpy_abi
 
+_NOTHING = Caught.NOTHING
 _NO_FILE = Module("", "", "namespace", None)
 _DEEPEST = 120
 """A longer chain of imports goes on after it has unwound, so that our own stack holds."""
@@ -88,7 +89,8 @@ class Importing:
         name = step.name if type(step) is steps.Import else None
         if level and name in level.imported and (module := self._state.modules.get(name or "")) is not None:
             return module
-        caught = self._caught_in(level) if level and isinstance(step, _LOADS) else Caught.NOTHING
+        is_guarded = level and len(self._ev.guards) > level.guards_before and isinstance(step, _LOADS)
+        caught = self._caught_in(level) if level and is_guarded else _NOTHING
         taken = level.recording.steps if level and level.recording else []
         try:
             result = self._take(step, sure, caught)
@@ -128,7 +130,7 @@ class Importing:
 
     def _caught_in(self, level: _Level) -> Caught:
         caught = Caught.NOTHING
-        for kind, error in _ERRORS.items() if len(self._ev.guards) > level.guards_before else ():
+        for kind, error in _ERRORS.items():
             handler = self._ev.handler_of(error, level.guards_before)
             if handler is True or (handler and not any(isinstance(node, ast.Raise) for node in handler.body)):
                 caught |= kind
@@ -316,6 +318,8 @@ class Importing:
 
     def _record(self, level: _Level, recording: Recording, namespace: Namespace) -> None:
         level.recording = recording
+        if self._state.files.get(level.module.name) is level.module:  # then its packages came first
+            level.imported.update(package.name for package in level.module.lineage[:-1])
         self.recorded.append(level.module)
         try:
             run_module(self._ev, namespace)

@@ -42,7 +42,9 @@ def imports_in_source(environment: Environment, module: Module) -> list[str]:
     parts = (os.path.join(folder, part) for part in _CYTHON_INCLUDE.findall(text_of(main)))
     found: list[str] = []
     for path in (main, *filter(files.is_file, parts)):
-        for origin, level, names in filter(None, (s.plain_import for s in Source.of_text(text_of(path)).statements)):
+        for origin, level, names in filter(
+            None, (s.plain_import for s in Source.of_text(text_of(path)).statements)
+        ):
             if origin is None:
                 found += (name for name, _ in names)
             elif base := absolute_name(module.package and module.package.name, level, origin):

@@ -4,13 +4,14 @@ Code acts if it holds one of a few words, or names something that acts. All else
 """
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from libaudit.hosts.python.evaluator.models.registry import ACTING
 from libaudit.hosts.python.evaluator.source import Statement
-from libaudit.hosts.python.evaluator.words import code_in, names_in
 from libaudit.hosts.python.evaluator.state import Evaluator
 from libaudit.hosts.python.evaluator.values import (
+    UNKNOWN,
     UNSET,
     Bound,
     Class,
@@ -25,15 +26,10 @@ from libaudit.hosts.python.evaluator.values import (
     Ref,
     Value,
 )
+from libaudit.hosts.python.evaluator.words import acts_plainly, code_in, may_call, names_called_in, names_in
 
 MAX_QUIET_CALLS = 16
-_ACTS = re.compile(
-    r"import(?:\b|_module|__)|global |exec(?:\(|_module)|dlopen|DLL|[lL]oad_?[lL]ibrary|putenv"
-    r"|environ(?:\.(?:setd|upd|pop)|\[[^\n]*\] *\+?=[^=])|sys\.(?:path|meta_path|modules\[[^\n]*\] *=[^=])"
-)
 _SETS_ATTRIBUTE = re.compile(r"(\w+)(?:\.\w+)*(?:\.[^\W_]\w*|\._[^\W_]\w*|\[.*\]) *=[^=]|setattr\((\w+)")
-_ACTING_WORDS = ("import", "global ", "exec", "dlopen", "DLL", "ibrary", "putenv", "environ", "sys.")
-_CALLED = re.compile(r"(?<![\w.])([^\W\d][\w.]*+)\(")
 _LARGEST_BINDING = 40_000
 """In a longer source that opens a library, most definitions have nothing to do with it."""
 _MAX_HOPS = 20
@@ -61,31 +57,44 @@ def follows_everything(ev: Evaluator, namespace: Namespace) -> bool:
     return is_near
 
 
-def acts_plainly(code: str) -> bool:
-    return any(map(code.__contains__, _ACTING_WORDS)) and bool(_ACTS.search(code))
-
-
 def acts_when_run(ev: Evaluator, namespace: Namespace, statement: Statement, is_watched: bool) -> bool:
     if statement.defines:
         code = "" if namespace.is_standard or ev.is_brief else _run_at_definition(statement)
         if not code or is_watched:
             return bool(code)
-        names = names_in(code)
     elif namespace.is_standard:
         return "import " in statement.text and not statement.text.startswith("if __name__")
     elif is_watched:
         return True
     elif ev.is_brief:
-        if acts_plainly(statement.text) and acts_plainly(statement.code):
-            return True
-        called = _CALLED.findall(statement.text[:200])[:2]
-        return any(_name_acts(ev, namespace, name, None) for name in called)
+        return statement.acts_plainly or _any_acts(ev, namespace, statement.first_calls, None)
     else:
         code = statement.code
-        names = names_in(code)
         if (target := _SETS_ATTRIBUTE.match(code)) and (target[1] or target[2]) in namespace.values:
             return True  # it changes what belongs to another module
-    return acts_plainly(code) or any(_name_acts(ev, namespace, name, None) for name in names)
+    if acts_plainly(code):
+        return True
+    names = _global_names_in(namespace, code)
+    if not may_call(code):
+        names = [name for name in names if not _is_definition(namespace, name)]
+    return _any_acts(ev, namespace, names, None)
+
+
+def _global_names_in(namespace: Namespace, code: str) -> list[str]:
+    names, values, writers = names_in(code), namespace.values, namespace.writers
+    if namespace.stars:
+        return sorted(name for name in names if name[0] != ".")
+    return sorted([name for name in names if (head := name.partition(".")[0]) in values or head in writers])
+
+
+def _any_acts(ev: Evaluator, namespace: Namespace, names: Iterable[str], seen: "_Search | None") -> bool:
+    return any(_name_acts(ev, namespace, name, seen) for name in names)
+
+
+def _is_definition(namespace: Namespace, dotted: str) -> bool:
+    """A function or a class, which does nothing when it is only named, as in an alias or a table."""
+    found, _, rest = _look_up(namespace, dotted)
+    return not rest and isinstance(found, Statement | Function | Class)
 
 
 def _run_at_definition(statement: Statement) -> str:
@@ -105,6 +114,8 @@ def _run_at_definition(statement: Statement) -> str:
 
 def value_acts(ev: Evaluator, value: Value, seen: "_Search | None" = None) -> bool:
     """Whether using it can lead to an effect."""
+    if value is UNKNOWN or type(value) is str:
+        return False
     if isinstance(value, Ref):
         return value.name in ACTING
     if isinstance(value, Function | Class):
@@ -144,29 +155,39 @@ def value_acts(ev: Evaluator, value: Value, seen: "_Search | None" = None) -> bo
 
 
 def _name_acts(ev: Evaluator, namespace: Namespace, dotted: str, seen: "_Search | None") -> bool:
-    """Looks the name up without running anything."""
+    found, way, rest = _look_up(namespace, dotted)
+    if seen is None and len(way) > 1 and ev.process.failures_around(*(n for n in way[1:] if n.source)):
+        return True
+    if type(found) is Statement:
+        return _definition_acts(ev, way[-1], found, seen)
+    if type(found) is Ref:
+        return f"{found.name}.{rest}".rstrip(".") in ACTING and not (seen and ev.is_brief)
+    if found is not UNSET:
+        return value_acts(ev, found, seen)
+    has_hook = "__getattr__" in way[-1].values or "__getattr__" in way[-1].writers
+    return len(way) > 1 and has_hook and not (seen and ev.is_brief)
+
+
+def _look_up(namespace: Namespace, dotted: str) -> tuple[Value, list[Namespace], str]:
+    """Without running anything: a value or a waiting definition, the modules on the way, and what is left."""
     name, _, rest = dotted.partition(".")
-    for hop in range(_MAX_HOPS):
-        if hop and seen is None and namespace.source and ev.process.failures_around(namespace):
-            return True
-        for statement in namespace.writers.get(name, ()):
+    way = [namespace]
+    while len(way) <= _MAX_HOPS:
+        writers = namespace.writers.get(name)
+        for statement in writers or ():
             if statement.defines and statement in namespace.waiting:
-                return _definition_acts(ev, namespace, statement, seen)
-        value = namespace.values.get(name, UNSET)
-        if isinstance(value, Member):
+                return statement, way, rest
+        value = namespace.values.get(name, UNSET if writers is None else UNKNOWN)
+        if type(value) is Member:
             namespace, name = value.holder, value.name
-        elif isinstance(value, Namespace) and rest:
+        elif type(value) is Namespace and rest:
             namespace, (name, _, rest) = value, rest.partition(".")
-        elif isinstance(value, Ref):
-            return f"{value.name}.{rest}".rstrip(".") in ACTING and not (seen and ev.is_brief)
-        elif value is not UNSET or name in namespace.writers:
-            return value_acts(ev, value, seen)
-        elif holder := _starred_holder(namespace, name, set()):
+        elif value is UNSET and (holder := _starred_holder(namespace, name, set())):
             namespace = holder
         else:
-            has_hook = "__getattr__" in namespace.values or "__getattr__" in namespace.writers
-            return hop > 0 and has_hook and not (seen and ev.is_brief)
-    return False
+            return value, way, rest
+        way.append(namespace)
+    return UNKNOWN, way, rest
 
 
 def _starred_holder(namespace: Namespace, name: str, seen: set[Namespace]) -> Namespace | None:
@@ -184,14 +205,14 @@ def _function_acts(ev: Evaluator, namespace: Namespace, statement: Statement, se
     """The brief test: a function that plainly acts, or whose calls lead to one that opens a library."""
     if statement.is_class or namespace.is_standard:
         return False
-    if seen is None and acts_plainly(statement.text) and acts_plainly(statement.code):
+    if seen is None and statement.acts_plainly:
         return True
     known = ev.memory.may_open
     if statement not in known:
         known[statement] = False
         known[statement] = (statement.source.opens_libraries and bool(_OPENS.search(statement.code))) or any(
             _name_acts(ev, namespace, name, _Search())
-            for name in sorted(set(_CALLED.findall(statement.text)))
+            for name in sorted(set(names_called_in(statement.text)))
         )
     return known[statement]
 
@@ -211,12 +232,12 @@ def _definition_acts(
     position = search.open[statement] = len(search.open)
     ev.memory.spent[namespace.module.name.partition(".")[0]] += statement.length // _TEXT_PER_STEP
     outer_lowest, search.lowest = search.lowest, position
-    acts = (acts_plainly(statement.text) and acts_plainly(statement.code)) or (
+    acts = statement.acts_plainly or (
         statement.source.opens_libraries
         and statement.source.length < _LARGEST_BINDING
         and not namespace.is_standard
     )
-    if acts or any(_name_acts(ev, namespace, name, search) for name in sorted(names_in(statement.code))):
+    if acts or _any_acts(ev, namespace, _global_names_in(namespace, statement.code), search):
         known.update(dict.fromkeys(search.open, True))  # each of them leads here
         return True
     if search.lowest == position:

@@ -7,7 +7,7 @@ from functools import partial
 
 from libaudit.hosts.python.evaluator.activity import MAX_QUIET_CALLS, follows_everything, value_acts
 from libaudit.hosts.python.evaluator.attributes import bind, inherited
-from libaudit.hosts.python.evaluator.bodies import body_of, slim
+from libaudit.hosts.python.evaluator.bodies import body_of, has_signature, slim
 from libaudit.hosts.python.evaluator.branching import one_of
 from libaudit.hosts.python.evaluator.models.registry import MODELS, call_model
 from libaudit.hosts.python.evaluator.state import Evaluator, OutOfSteps, ancestors_of, real_class
@@ -41,6 +41,15 @@ _STEPS_FOR_A_VALUE = 1500
 
 
 def make_function(ev: Evaluator, node: ast.FunctionDef | ast.Lambda, frame: Frame) -> Function:
+    function = Function(
+        node, frame, _defaults(ev, node, frame) if has_signature(node) else None, frame.making
+    )
+    if frame.namespace.is_application:
+        ev.application_functions.append(function)
+    return function
+
+
+def _defaults(ev: Evaluator, node: ast.FunctionDef | ast.Lambda, frame: Frame) -> Table:
     signature = node.args
     positional = [*signature.posonlyargs, *signature.args]
     pairs = [
@@ -48,11 +57,7 @@ def make_function(ev: Evaluator, node: ast.FunctionDef | ast.Lambda, frame: Fram
         *zip(signature.kwonlyargs, signature.kw_defaults, strict=True),
     ]
     slim(node)
-    defaults = {parameter.arg: ev.value(default, frame) for parameter, default in pairs if default}
-    function = Function(node, frame, defaults, frame.making)
-    if frame.namespace.is_application:
-        ev.application_functions.append(function)
-    return function
+    return {parameter.arg: ev.value(default, frame) for parameter, default in pairs if default}
 
 
 def call(
@@ -191,7 +196,9 @@ def _run_body(
     on_yield: Callable[[Value], None] | None,
 ) -> Value:
     home, node = function.frame, function.node
-    variables = _parameters(function, arguments, keywords)
+    if function.defaults is None:
+        function.defaults = _defaults(ev, node, home)
+    variables = _parameters(node.args, function.defaults, arguments, keywords)
     frame = Frame(
         home.namespace, home.statement, variables, home, function=function, caller=ev.frame, on_yield=on_yield
     )
@@ -207,14 +214,15 @@ def _run_body(
         ev.frame, ev.line = outer
 
 
-def _parameters(function: Function, arguments: Sequence[Value], keywords: Table) -> Table:
-    signature = function.node.args
+def _parameters(
+    signature: ast.arguments, defaults: Table, arguments: Sequence[Value], keywords: Table
+) -> Table:
     positional = [parameter.arg for parameter in (*signature.posonlyargs, *signature.args)]
     known = next((n for n, item in enumerate(arguments) if isinstance(item, Maybe)), len(arguments))
     variables = dict(zip(positional, arguments[:known], strict=False))
     rest, is_vague = dict(keywords), MORE in keywords or known < len(arguments)
     for name in (*positional[known:], *(parameter.arg for parameter in signature.kwonlyargs)):
-        variables[name] = rest.pop(name, UNKNOWN if is_vague else function.defaults.get(name, UNKNOWN))
+        variables[name] = rest.pop(name, UNKNOWN if is_vague else defaults.get(name, UNKNOWN))
     if signature.vararg:
         variables[signature.vararg.arg] = tuple(arguments[min(len(positional), known) :])
     if signature.kwarg:

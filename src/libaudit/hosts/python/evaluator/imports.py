@@ -1,6 +1,7 @@
 """The import statement."""
 
 from functools import lru_cache
+from itertools import accumulate
 
 from libaudit.hosts.python.evaluator import names
 from libaudit.hosts.python.evaluator.source import ImportStatement
@@ -10,21 +11,23 @@ from libaudit.hosts.python.evaluator.toplevel import may_have_more, read_global
 from libaudit.hosts.python.evaluator.values import UNKNOWN, UNSET, Frame, Member, Namespace, Ref, Value
 from libaudit.hosts.python.modules import finder_of
 
-_import_of = lru_cache(maxsize=2**13)(Import)
-"""Recordings keep tens of thousands of these steps, of which few differ."""
+
+@lru_cache(maxsize=2**13)
+def _steps_to(name: str) -> tuple[Import, ...]:
+    """Recordings keep tens of thousands of these steps, of which few differ."""
+    return tuple(map(Import, accumulate(name.split("."), "{}.{}".format)))
 
 
 def import_name(ev: Evaluator, name: str) -> Value:
     """The module, after its packages. One that is absent raises only where that is expected."""
     module: Value = UNKNOWN
-    end = 0
-    while end >= 0:
-        end = name.find(".", end + 1)
-        prefix = name if end < 0 else name[:end]
-        is_package = (
-            module is UNKNOWN or isinstance(module, Ref) or "__path__" in getattr(module, "values", ())
-        )
-        if (module := ev.ask(_import_of(prefix))) is UNSET:
+    for step in _steps_to(name):
+        outer, module = module, ev.process.ask(step, ev.sure)
+        if module is UNSET:
+            prefix = step.name
+            is_package = (
+                outer is UNKNOWN or isinstance(outer, Ref) or "__path__" in getattr(outer, "values", ())
+            )
             if not is_package or name.partition(".")[0] in ev.memory.hooked:
                 return UNKNOWN  # it comes from an import hook, or from sys.modules
             if ev.frame.namespace.is_application:

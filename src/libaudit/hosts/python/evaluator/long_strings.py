@@ -38,7 +38,7 @@ class Masked:
 
     def lines_in(self, part: str) -> int:
         lines = part.count("\n")
-        for number in part.split("\0")[1::2]:
+        for number in part.split("\0")[1::2] if "\0" in part else ():
             lines += self._whole.count("\n", *self._spans[int(number)])
         return lines
 

@@ -17,7 +17,7 @@ def read(ev: Evaluator, name: str, frame: Frame) -> Value:
     while scope and scope.variables is not None:
         if name in scope.variables and (scope is frame or scope.making is None):
             value = scope.variables[name]
-            return resolved(ev, value) if isinstance(value, Member | Either) else value
+            return resolved(ev, value) if isinstance(value, (Member, Either)) else value
         scope = scope.outer
     if (value := read_global(ev, frame.namespace, name)) is not UNSET:
         return value

@@ -13,7 +13,13 @@ from typing import NamedTuple, Self
 from libaudit.hosts.python.evaluator.bodies import parse_outline
 from libaudit.hosts.python.evaluator.long_strings import Masked
 from libaudit.hosts.python.evaluator.newer_syntax import in_older_syntax
-from libaudit.hosts.python.evaluator.words import code_in, names_bound_in, names_declared_global
+from libaudit.hosts.python.evaluator.words import (
+    acts_plainly,
+    code_in,
+    names_bound_in,
+    names_called_in,
+    names_declared_global,
+)
 from libaudit.memo import kept, remembered
 from libaudit.packages.environment import Environment
 
@@ -40,7 +46,7 @@ _MAKES_NAMES = ("globals()", "locals()", "vars()", "__dict__", "exec(", "sys.mod
 _NEVER = ("if TYPE_CHECKING:", "if typing.TYPE_CHECKING:", "if t.TYPE_CHECKING:")
 _ELSE = re.compile(r"\nel(?:se|if)\b")
 _MAX_JOINED = 2000
-_LONGEST_PARSED_WHOLE = 150
+_LONGEST_PARSED_WHOLE = 100
 _FIRST_INDENT = re.compile(r"\n([ \t]+)[^\s#]")
 _TEXTS_AT_HAND = 2**7
 
@@ -57,7 +63,7 @@ class Statement:
     """A stretch of its source. A scan holds a hundred thousand, so it keeps little."""
 
     __slots__ = (
-        "_binds", "_line", "_tree", "_was_run", "defines", "end",
+        "_acts", "_binds", "_line", "_tree", "_was_run", "defines", "end",
         "header_end", "index", "is_class", "is_dead", "plain_import", "source", "start",
     )  # fmt: skip
 
@@ -72,6 +78,7 @@ class Statement:
         self.is_dead = False
         """Only a type checker enters it."""
         self.header_end = self._line = 0
+        self._acts: bool | None = None
         self._binds: tuple[str, ...] | None = None
         self._tree: list[ast.stmt] | None = None
 
@@ -87,6 +94,18 @@ class Statement:
     @property
     def code(self) -> str:
         return code_in(self.text)
+
+    @property
+    def acts_plainly(self) -> bool:
+        """Whether its own code imports, loads or changes the process."""
+        if self._acts is None:
+            text = self.text
+            self._acts = acts_plainly(text) and acts_plainly(code_in(text))
+        return self._acts
+
+    @property
+    def first_calls(self) -> list[str]:
+        return names_called_in(self.text[:200])[:2]
 
     @property
     def binds(self) -> tuple[str, ...]:
@@ -136,7 +155,7 @@ class Statement:
     @property
     def line(self) -> int:
         if not self._line:
-            self._line = self.source.lines_in(self.source.text[: self.start]) + 1
+            self._line = self.source.masked().lines_in(self.source.text[: self.start]) + 1
         return self._line
 
 
@@ -179,9 +198,6 @@ class Source:
             users = (s.defines for s in self.statements if s.defines and find(name, s.start, s.end) >= 0)
             self._ways[name] = {name, *users}
         return self._ways[name]
-
-    def lines_in(self, text: str) -> int:
-        return self.masked().lines_in(text)
 
     def parse(self, text: str) -> list[ast.stmt] | None:
         text = self.masked().restored(text)

@@ -2,7 +2,7 @@
 
 import builtins
 
-from libaudit.hosts.python.evaluator.activity import acts_plainly, acts_when_run, follows_everything
+from libaudit.hosts.python.evaluator.activity import acts_when_run, follows_everything
 from libaudit.hosts.python.evaluator.iteration import Stopped
 from libaudit.hosts.python.evaluator.models.registry import MEMBERS
 from libaudit.hosts.python.evaluator.source import Statement
@@ -45,7 +45,7 @@ def run_module(ev: Evaluator, namespace: Namespace) -> None:
     package, spent = namespace.module.name.partition(".")[0], ev.memory.spent
     try:
         with ev.out_of_turn():
-            effects = -1
+            effects = steps = -1
             for statement in namespace.source.statements:
                 namespace.horizon = statement.index
                 if statement.plain_import:
@@ -53,13 +53,14 @@ def run_module(ev: Evaluator, namespace: Namespace) -> None:
                     continue
                 if statement.is_dead:
                     continue
-                if effects != ev.process.effects:
-                    effects, is_watched = ev.process.effects, follows_everything(ev, namespace)
-                ev.is_brief = not is_watched and is_skimmed(ev, namespace)
+                if effects != ev.process.effects or steps != spent[package]:
+                    effects, steps = ev.process.effects, spent[package]
+                    is_watched = follows_everything(ev, namespace)
+                    ev.is_brief = not is_watched and is_skimmed(ev, namespace)
                 if namespace.is_application or acts_when_run(ev, namespace, statement, is_watched):
                     budget = (
                         MAX_STEPS
-                        if is_watched or acts_plainly(statement.text)
+                        if is_watched or statement.acts_plainly
                         else _MAX_BRIEF_STEPS
                         if ev.is_brief
                         else 3 * _STEPS_IN_FULL
@@ -113,7 +114,7 @@ def _run_now(ev: Evaluator, namespace: Namespace, statement: Statement, budget: 
         ev.process.note_plain_error(raised.place)
         _forget(namespace, statement)
     except (OutOfSteps, RecursionError):
-        if budget == MAX_STEPS or acts_plainly(statement.code):
+        if budget == MAX_STEPS or statement.acts_plainly:
             _give_up(ev, frame, "the statement takes too many steps to follow")
         _forget(namespace, statement)
     except CONFUSIONS as error:
@@ -193,7 +194,7 @@ def read_global(ev: Evaluator, namespace: Namespace, name: str) -> Value:
         writers[:] = [statement for statement in writers if statement in namespace.waiting]
     value = namespace.values.get(name, UNSET)
     if namespace.waiting and namespace.source:
-        is_mutable = isinstance(value, list | dict | Instance)
+        is_mutable = isinstance(value, (list, dict, Instance))
         if is_mutable and ev.is_brief:
             return UNKNOWN
         if is_mutable or name in namespace.source.declared_global:
@@ -201,11 +202,11 @@ def read_global(ev: Evaluator, namespace: Namespace, name: str) -> Value:
             value = namespace.values.get(name, UNSET)
     if value is UNSET and namespace.stars:
         return _from_stars(ev, namespace, name)
-    return resolved(ev, value) if isinstance(value, Member | Either) else value
+    return resolved(ev, value) if isinstance(value, (Member, Either)) else value
 
 
 def _is_not_worth_parsing(statement: Statement) -> bool:
-    return statement.length > _LONGEST_BRIEF and (statement.is_class or not acts_plainly(statement.text))
+    return statement.length > _LONGEST_BRIEF and (statement.is_class or not statement.acts_plainly)
 
 
 def write_global(ev: Evaluator, namespace: Namespace, name: str, value: Value) -> None:
@@ -215,7 +216,7 @@ def write_global(ev: Evaluator, namespace: Namespace, name: str, value: Value) -
             writers.remove(earlier)
             if ev.journal is not None or not earlier.defines:
                 _catch_up(ev, namespace, [earlier])
-    if namespace.waiting and name in namespace.values and not isinstance(value, Member | Namespace | Ref):
+    if namespace.waiting and name in namespace.values and not isinstance(value, (Member, Namespace, Ref)):
         _settle(ev, namespace, name)  # they have to see the old value
     ev.store(namespace.values, name, value)
 

@@ -48,7 +48,7 @@ class Either:
     options: tuple[Value, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(unsafe_hash=True, slots=True)  # never changed, but a frozen one is slow to make
 class Ref:
     """Something of the standard library or of a compiled module, by its dotted name."""
 
@@ -87,7 +87,7 @@ class Namespace:
     caught_up: dict[str, int] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(eq=False, slots=True)
 class Member:
     """What `from module import name` binds, looked up only when it is used."""
 
@@ -117,7 +117,8 @@ class Frame:
 class Function:
     node: ast.FunctionDef | ast.Lambda
     frame: Frame
-    defaults: Table
+    defaults: Table | None
+    """None until the first call, where they are all constants."""
     owner: "Class | None" = None
     attributes: Table = field(default_factory=dict)
 

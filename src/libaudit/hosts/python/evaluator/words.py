@@ -17,6 +17,23 @@ _BOUND_ELSEWHERE = (
 _WORD = re.compile(r"\w+")
 _GLOBAL = re.compile(r"global +([\w, ]+)")
 _ONE_TARGET = re.compile(r"(\w+)(?:: [\w\[\]., |]+)? = ")
+_ACTS = tuple(
+    (word, re.compile(word + rest).search)
+    for word, rest in {
+        "import": r"(?:\b|_module|__)",
+        "global ": "",
+        "exec": r"(?:\(|_module)",
+        "dlopen": "",
+        "DLL": "",
+        "oad": r"(?<=[lL]oad)_?[lL]ibrary",
+        "putenv": "",
+        "environ": r"(?:\.(?:setd|upd|pop)|\[[^\n]*\] *\+?=[^=])",
+        "sys": r"\.(?:path|meta_path|modules\[[^\n]*\] *=[^=])",
+    }.items()
+)
+"""A search for each, since `re` is ten times as quick with a fixed start as with alternatives."""
+_CALLED = re.compile(r"\(([\w.]++)")
+_CALL = re.compile(r"\((?<=[\w)\]]\()|\((?<=[\w)\]] \()|@")
 _BLOCKS = ("if ", "try", "for ", "with ", "while ", "match ")
 
 
@@ -29,6 +46,23 @@ def code_in(text: str) -> str:
 def names_in(code: str) -> set[str]:
     """Each with its attributes, as in `os.path.join`. Numbers and keywords are among them."""
     return set(code.translate(_ONLY_NAMES).split())
+
+
+def names_called_in(text: str) -> list[str]:
+    """In order. The text is searched backwards, where each starts with a bracket."""
+    return [name[::-1] for name in reversed(_CALLED.findall(text[::-1])) if name[-1] not in ".0123456789"]
+
+
+def may_call(code: str) -> bool:
+    return bool(_CALL.search(code))
+
+
+def acts_plainly(text: str) -> bool:
+    """Whether it has a word that imports, loads or changes the process."""
+    for word, search in _ACTS:  # noqa: SIM110 - a generator takes twice as long
+        if word in text and search(text):
+            return True
+    return False
 
 
 def names_declared_global(text: str) -> frozenset[str]:
