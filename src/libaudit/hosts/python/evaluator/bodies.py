@@ -39,7 +39,7 @@ def parse_outline(source: _Source, start: int, text: str, indent: str) -> list[a
     """
     bodies: dict[int, _PutOff] = {}
     parts, line, at = _functions_at(indent).split("\n" + text), 0, start - 1
-    lines_in, outline = source.masked().lines_in, []
+    lines_in, outline = source.masked().lines_in, list[str]()
     for position in range(0, len(parts) - 1, 4):
         before, name, signature, body = parts[position : position + 4]
         is_kept = bool(_WORKED_OUT_DEFAULT.search(signature))
