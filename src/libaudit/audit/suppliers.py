@@ -77,7 +77,7 @@ def offers_for_gaps(manager: Manager, run: Run) -> Iterator[Offer]:
     # The search itself may lie in a branch that was not followed.
     for module in run.imported:
         if module.path.endswith(".py") and environment.owner(module.path).name in unsure:
-            source = source_of(environment, module.path)
+            source = source_of(environment, module)
             wanted = _SEARCH_CALL.findall(source.text if source else "")
             names += (f"lib{name}.so" for name in wanted if not find_library(run, name))
     offers = (_offer(manager, run, name, is_search=True) for name in names)

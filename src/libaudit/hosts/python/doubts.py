@@ -57,7 +57,7 @@ def _in_skimmed_code(profile: Profile) -> Iterator[Gap]:
         spelling = re.compile(rf"(?m)^\s+(from|import) .*\b{re.escape(module.name.rpartition('.')[2])}\b")
         relatives = (m for m in run.imported if isinstance(m, Module) and m.lineage[0] is module.lineage[0])
         for other in relatives:
-            source = source_of(run.environment, other.path) if other.kind == "source" else None
+            source = source_of(run.environment, other) if other.kind == "source" else None
             if source and spelling.search(source.text):
                 reason = (
                     f"its package takes too many steps to follow, and may import {module.name}, which fails"

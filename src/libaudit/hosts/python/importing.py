@@ -300,7 +300,7 @@ class Importing:
 
     def _namespace(self, module: Module) -> Namespace:
         environment = self.run.environment
-        source = source_of(environment, module.path) if module.kind == "source" else None
+        source = source_of(environment, module) if module.kind == "source" else None
         values = {
             "__name__": module.name,
             "__file__": module.path,

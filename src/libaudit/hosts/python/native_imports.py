@@ -5,9 +5,9 @@ import re
 
 from libaudit.binaries.contents import find_all_text, texts_present
 from libaudit.binaries.records import Binary
-from libaudit.hosts.python.evaluator.imports import absolute_name
-from libaudit.hosts.python.evaluator.source import Source, decode_source
+from libaudit.hosts.python.evaluator.source import Source
 from libaudit.hosts.python.modules import Module
+from libaudit.hosts.python.text.outline import decode_source, modules_named
 from libaudit.memo import remembered
 from libaudit.packages.environment import Environment
 
@@ -42,13 +42,11 @@ def imports_in_source(environment: Environment, module: Module) -> list[str]:
     parts = (os.path.join(folder, part) for part in _CYTHON_INCLUDE.findall(text_of(main)))
     found: list[str] = []
     for path in (main, *filter(files.is_file, parts)):
-        for origin, level, names in filter(
-            None, (s.plain_import for s in Source.of_text(text_of(path)).statements)
-        ):
-            if origin is None:
-                found += (name for name, _ in names)
-            elif base := absolute_name(module.package and module.package.name, level, origin):
-                found += [base, *(f"{base}.{name}" for name, _ in names)]
+        for statement in Source.of_text(text_of(path)).statements:
+            if statement.plain_import:
+                found += modules_named(
+                    statement.plain_import, module.package.name if module.package else None
+                )
     return found
 
 

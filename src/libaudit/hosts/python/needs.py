@@ -70,7 +70,7 @@ class Needs:
         modules = (
             m for top in self._hollow for m in (top, *finder_of(environment).modules_in(top, top.folders))
         )
-        sources = (source_of(environment, module.path) for module in modules if module.kind == "source")
+        sources = (source_of(environment, module) for module in modules if module.kind == "source")
         blocks = (
             s.code for source in sources if source for s in source.statements if s.text.startswith("try")
         )
@@ -100,7 +100,7 @@ class Needs:
         environment = self._host.environment
         modules = finder_of(environment).modules_in(package, package.folders)
         public = (module for module in modules if module.kind == "source" and _is_public(module))
-        return {m: source.length for m in public if (source := source_of(environment, m.path))}
+        return {m: source.length for m in public if (source := source_of(environment, m))}
 
 
 def _is_public(module: Module) -> bool:

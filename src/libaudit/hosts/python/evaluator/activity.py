@@ -26,7 +26,7 @@ from libaudit.hosts.python.evaluator.values import (
     Ref,
     Value,
 )
-from libaudit.hosts.python.evaluator.words import acts_plainly, code_in, may_call, names_called_in, names_in
+from libaudit.hosts.python.text.words import acts_plainly, code_in, may_call, names_called_in, names_in
 
 MAX_QUIET_CALLS = 16
 _SETS_ATTRIBUTE = re.compile(r"(\w+)(?:\.\w+)*(?:\.[^\W_]\w*|\._[^\W_]\w*|\[.*\]) *=[^=]|setattr\((\w+)")
@@ -69,10 +69,12 @@ def acts_when_run(ev: Evaluator, namespace: Namespace, statement: Statement, is_
     elif ev.is_brief:
         return statement.acts_plainly or _any_acts(ev, namespace, statement.first_calls, None)
     else:
+        if statement.acts_plainly:
+            return True
         code = statement.code
         if (target := _SETS_ATTRIBUTE.match(code)) and (target[1] or target[2]) in namespace.values:
             return True  # it changes what belongs to another module
-    if acts_plainly(code):
+    if statement.defines and acts_plainly(code):
         return True
     names = _global_names_in(namespace, code)
     if not may_call(code):

@@ -5,7 +5,7 @@ import re
 from functools import cache, lru_cache
 from typing import Protocol
 
-from libaudit.hosts.python.evaluator.long_strings import Masked
+from libaudit.hosts.python.text.long_strings import Masked
 
 _WORKED_OUT_DEFAULT = re.compile(r"""=(?! ?(?:None|True|False|-?[\d.]+|"[^"]*"|'[^']*'|\(\)) *[,)\n])""")
 

@@ -4,12 +4,12 @@ from functools import lru_cache
 from itertools import accumulate
 
 from libaudit.hosts.python.evaluator import names
-from libaudit.hosts.python.evaluator.source import ImportStatement
 from libaudit.hosts.python.evaluator.state import Evaluator
 from libaudit.hosts.python.evaluator.steps import Absent, Import
 from libaudit.hosts.python.evaluator.toplevel import may_have_more, read_global
 from libaudit.hosts.python.evaluator.values import UNKNOWN, UNSET, Frame, Member, Namespace, Ref, Value
 from libaudit.hosts.python.modules import finder_of
+from libaudit.hosts.python.text.outline import ImportStatement, absolute_name
 
 
 @lru_cache(maxsize=2**13)
@@ -38,13 +38,6 @@ def import_name(ev: Evaluator, name: str) -> Value:
                 raise raised
             return UNKNOWN
     return module
-
-
-def absolute_name(package: Value, level: int, name: str) -> str | None:
-    if not level:
-        return name
-    parts = package.split(".") if isinstance(package, str) and package else []
-    return ".".join(filter(None, [*parts[: len(parts) - level + 1], name])) if len(parts) >= level else None
 
 
 def run_import(ev: Evaluator, statement: ImportStatement, frame: Frame) -> None:

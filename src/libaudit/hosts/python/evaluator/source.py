@@ -1,85 +1,55 @@
-"""Cuts a module into its top-level statements, so that only those that are needed get parsed."""
+"""A module's source as top-level statements, of which only those that are needed get parsed."""
 
 import ast
-import importlib.util
 import math
 import re
 import warnings
 from collections.abc import Callable
 from functools import lru_cache, partial
-from sys import intern
-from typing import NamedTuple, Self
+from typing import Self
 
+from libaudit.files.sightings import note
+from libaudit.files.system import FileSystem
 from libaudit.hosts.python.evaluator.bodies import parse_outline
-from libaudit.hosts.python.evaluator.long_strings import Masked
 from libaudit.hosts.python.evaluator.newer_syntax import in_older_syntax
-from libaudit.hosts.python.evaluator.words import (
-    acts_plainly,
-    code_in,
-    names_bound_in,
-    names_called_in,
-    names_declared_global,
-)
+from libaudit.hosts.python.text import read_ahead
+from libaudit.hosts.python.text.long_strings import Masked, mask
+from libaudit.hosts.python.text.outline import ImportStatement, Outline, Row, decode_source, outline_of
+from libaudit.hosts.python.text.words import acts_plainly, code_in
 from libaudit.memo import kept, remembered
 from libaudit.packages.environment import Environment
+from libaudit.process.run import Importer
 
-# A line at the margin starts a statement, unless it goes on with a block or with the line before.
-_STATEMENT_START = re.compile(
-    r"\n(?![ \n])(?=[^\s\d#)\]}'\"\0])(?<![,(\[{\\]\n)(?!(?:else|elif|except|finally)\b)"
-)
-_DEFINITION = re.compile(r"(?m)^(?:async +)?(def|class) +(\w+)")
-_PLAIN_IMPORT = re.compile(r"(?:from\s+(\.*)\s*([\w.]*)\s+)?import\b([\w\s.,()*\\]+)")
-_COMMENT = re.compile(r"#.*|\0\d+\0")
-OPENING_WORDS = (
-    "CDLL",
-    "cdll",
-    "dlopen",
-    "LoadLibrary",
-    "find_library",
-    "WinDLL",
-    "windll",
-    "PyDLL",
-    "dll_directory",
-)
-_PARTS_OF_OPENING_WORDS = ("DLL", "dll", "dlopen", "ibrary")
 _MAKES_NAMES = ("globals()", "locals()", "vars()", "__dict__", "exec(", "sys.modules", "setattr(")
-_NEVER = ("if TYPE_CHECKING:", "if typing.TYPE_CHECKING:", "if t.TYPE_CHECKING:")
-_ELSE = re.compile(r"\nel(?:se|if)\b")
 _MAX_JOINED = 2000
 _LONGEST_PARSED_WHOLE = 100
 _FIRST_INDENT = re.compile(r"\n([ \t]+)[^\s#]")
-_TEXTS_AT_HAND = 2**7
-
-
-class ImportStatement(NamedTuple):
-    origin: str | None
-    """What follows `from`, without its dots; None for a plain `import`."""
-    level: int
-    names: list[tuple[str, str | None]]
-    """Each name with its alias."""
+_TEXTS_AT_HAND = 2**8
 
 
 class Statement:
     """A stretch of its source. A scan holds a hundred thousand, so it keeps little."""
 
     __slots__ = (
-        "_acts", "_binds", "_line", "_tree", "_was_run", "defines", "end",
+        "_acts", "_binds", "_line", "_tree", "_was_run", "defines", "end", "first_calls",
         "header_end", "index", "is_class", "is_dead", "plain_import", "source", "start",
     )  # fmt: skip
 
-    def __init__(self, source: "Source", index: int, start: int, end: int) -> None:
+    is_dead: bool
+    """Only a type checker enters it."""
+    first_calls: tuple[str, ...]
+    """The names that are called near its start."""
+
+    def __init__(self, source: "Source", index: int, row: Row) -> None:
+        (
+            self.start, self.end, imports, self.defines, self.is_class, self.header_end,
+            self.is_dead, self._binds, self._acts, self.first_calls,
+        ) = row  # fmt: skip
+        self.plain_import = imports and _shared(imports)
         self.source = source
         self.index = index
-        self.start = start
-        self.end = end
-        self.plain_import: ImportStatement | None = None
-        self.defines: str | None = None
-        self.is_class = self._was_run = False
-        self.is_dead = False
-        """Only a type checker enters it."""
-        self.header_end = self._line = 0
-        self._acts: bool | None = None
-        self._binds: tuple[str, ...] | None = None
+        self._line = 0
+        self._was_run = False
         self._tree: list[ast.stmt] | None = None
 
     @property
@@ -99,22 +69,13 @@ class Statement:
     def acts_plainly(self) -> bool:
         """Whether its own code imports, loads or changes the process."""
         if self._acts is None:
-            text = self.text
-            self._acts = acts_plainly(text) and acts_plainly(code_in(text))
+            self._acts = acts_plainly(self.text)
         return self._acts
-
-    @property
-    def first_calls(self) -> list[str]:
-        return names_called_in(self.text[:200])[:2]
 
     @property
     def binds(self) -> tuple[str, ...]:
         """The names that it may give a value, and perhaps more."""
-        if self.defines:
-            return (self.defines,)
-        if self._binds is None:
-            self._binds = names_bound_in(self.text)
-        return self._binds
+        return (self.defines,) if self.defines else self._binds
 
     @property
     def indent(self) -> str:
@@ -160,30 +121,24 @@ class Statement:
 
 
 class Source:
-    def __init__(self, masked: Callable[[], Masked]) -> None:
+    def __init__(self, outline: Outline, masked: Callable[[], Masked]) -> None:
         self.masked = masked
         """Gives the text anew, since most is never looked at again once its module has run."""
+        self.length = len(outline.text)
+        self.opens_libraries = outline.opens_libraries
+        self.declared_global = outline.declared_global
+        self.statements = [Statement(self, index, row) for index, row in enumerate(outline.rows)]
         self._ways: dict[str, set[str]] = {}
-        text = masked().text
-        self.length = len(text)
-        self.opens_libraries = any(map(text.__contains__, _PARTS_OF_OPENING_WORDS)) and any(
-            map(text.__contains__, OPENING_WORDS)
-        )
-        self.statements = _statements_in(self, text)
 
     @classmethod
     def of_text(cls, text: str) -> Self:
-        masked = Masked(text)
-        return cls(lambda: masked)
+        outline = outline_of(text)
+        return cls(outline, partial(Masked, outline.text, outline.long_strings))
 
     @property
     def text(self) -> str:
         """With a mark in place of each long string."""
         return self.masked().text
-
-    @kept
-    def declared_global(self) -> frozenset[str]:
-        return names_declared_global(self.text)
 
     @kept
     def first_name_maker(self) -> float:
@@ -204,81 +159,55 @@ class Source:
         return _parse(text) or _parse(in_older_syntax(text))
 
 
-def _statements_in(source: Source, text: str) -> list[Statement]:
-    head, *parts = _STATEMENT_START.split("\n" + text)
-    statements = [Statement(source, 0, 0, max(len(head) - 1, 0))]
-    start = after = len(head)
-    for part in parts:
-        at, after = after, after + len(part) + 1
-        # A comment that ends in a comma keeps a decorator and its definition in one part.
-        found = _DEFINITION.search(part) if part[0] == "@" else _DEFINITION.match(part)
-        if part[0] == "@" and not found:
-            continue
-        statement = Statement(source, len(statements), start, after - 1)
-        statements.append(statement)
-        if found:
-            kind, name = found.groups()
-            statement.defines, statement.is_class = intern(name), kind == "class"
-            statement.header_end = at + found.start() - start
-        elif part.startswith(("from ", "import ")):
-            statement.plain_import = _plain_import(part)
-        elif part.startswith(_NEVER):
-            statement.is_dead = not _ELSE.search(part)
-        start = after
-    return statements
-
-
-def decode_source(data: bytes) -> str | None:
-    """None for what Python itself could not decode."""
-    try:
-        return importlib.util.decode_source(data)
-    except (SyntaxError, ValueError, LookupError):
-        return None
-
-
-class _Unreadable(Exception):
-    pass
+@remembered
+def source_of(environment: Environment, module: Importer) -> Source | None:
+    return _shelf_of(environment).source(module)
 
 
 @remembered
-def source_of(environment: Environment, path: str) -> Source | None:
-    try:
-        return Source(partial(_reader(environment), path))
-    except _Unreadable:
-        return None
+def _shelf_of(environment: Environment) -> "_Shelf":
+    return _Shelf(environment.files)
 
 
-@remembered
-def _reader(environment: Environment) -> Callable[[str], Masked]:
-    """Only the texts in recent use stay in memory."""
-    files, lengths = environment.files, dict[str, int]()
+class _Shelf:
+    """Reads source files. Only the texts in recent use stay in memory."""
 
-    @lru_cache(maxsize=_TEXTS_AT_HAND)
-    def read(path: str) -> Masked:
-        data = files.read_bytes(path)
-        text = None if data is None else decode_source(data)
-        if text is not None and lengths.setdefault(path, len(text)) == len(text):
-            return Masked(text)
-        if path not in lengths:
-            raise _Unreadable
-        files.unreadable.setdefault(path, "it changed during the scan")
-        return Masked("")
+    def __init__(self, files: FileSystem) -> None:
+        self._files = files
+        self._just_read: dict[str, Masked] = {}
+        self._masked = lru_cache(maxsize=_TEXTS_AT_HAND)(self._read_again)
 
-    return read
+    def source(self, module: Importer) -> Source | None:
+        if (outline := self._read_ahead(module)) is None:
+            if (text := self._text(module.path)) is None:
+                return None
+            outline = outline_of(text)
+        source = Source(outline, partial(self._masked, module.path, len(outline.text)))
+        self._just_read = {module.path: Masked(outline.text, outline.long_strings)}
+        source.masked()
+        return source
+
+    def _read_ahead(self, module: Importer) -> Outline | None:
+        if (ahead := read_ahead.current.get()) is None or (real := self._files.real(module.path)) is None:
+            return None
+        note(path := self._files.contents(real).path, is_read=True)
+        return ahead.take(self._files, module.name, path)
+
+    def _read_again(self, path: str, length: int) -> Masked:
+        masked = self._just_read.pop(path, None) or mask(self._text(path) or "")
+        if len(masked.text) == length:
+            return masked
+        self._files.unreadable.setdefault(path, "it changed during the scan")
+        return Masked("", [])
+
+    def _text(self, path: str) -> str | None:
+        data = self._files.read_bytes(path)
+        return None if data is None else decode_source(data)
 
 
 @lru_cache(maxsize=2**14)
-def _plain_import(text: str) -> ImportStatement | None:
-    """Most statements that matter are one import, which needs no parser."""
-    match = _PLAIN_IMPORT.fullmatch(_COMMENT.sub("", text) if "#" in text or "\0" in text else text)
-    if match is None:
-        return None
-    dots, origin, listed = match.groups("")
-    if listed.count("(") != listed.count(")") or listed.endswith("\\"):
-        return None
-    items = map(str.split, listed.replace("\\", " ").strip().strip("()").split(","))
-    names = [(intern(words[0]), words[2] if len(words) == 3 else None) for words in items if words]
-    return ImportStatement(None if match[2] is None else origin, len(dots), names)
+def _shared(statement: ImportStatement) -> ImportStatement:
+    return statement
 
 
 def _bracket_depth(text: str) -> int:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from libaudit.binaries.records import Binary
-from libaudit.hosts.python.evaluator.source import ImportStatement, Statement
+from libaudit.hosts.python.evaluator.source import Statement
 from libaudit.hosts.python.evaluator.steps import NoteGap, Step
 from libaudit.hosts.python.evaluator.values import (
     UNKNOWN,
@@ -26,6 +26,7 @@ from libaudit.hosts.python.evaluator.values import (
     Value,
 )
 from libaudit.hosts.python.modules import Module
+from libaudit.hosts.python.text.outline import ImportStatement
 from libaudit.packages.environment import Environment
 from libaudit.process.run import Attempt
 from libaudit.results import GapKind

@@ -13,7 +13,6 @@ from libaudit.hosts.python.evaluator.handling import run_raise, run_try, run_wit
 from libaudit.hosts.python.evaluator.iteration import for_each
 from libaudit.hosts.python.evaluator.operators import combine, set_item, truth
 from libaudit.hosts.python.evaluator.patterns import matches
-from libaudit.hosts.python.evaluator.source import ImportStatement
 from libaudit.hosts.python.evaluator.state import Evaluator, Exit, Flow, OutOfSteps
 from libaudit.hosts.python.evaluator.values import MORE, UNKNOWN, UNSET, Either, Frame, Ref, Value, either
 
@@ -83,7 +82,7 @@ def _delete(ev: Evaluator, node: ast.Delete, frame: Frame) -> None:
 
 def _import(ev: Evaluator, node: ast.Import | ast.ImportFrom, frame: Frame) -> None:
     origin, level = (node.module or "", node.level) if isinstance(node, ast.ImportFrom) else (None, 0)
-    ev.run_import(ImportStatement(origin, level, [(alias.name, alias.asname) for alias in node.names]), frame)
+    ev.run_import((origin, level, tuple((alias.name, alias.asname) for alias in node.names)), frame)
 
 
 def _if(ev: Evaluator, node: ast.If, frame: Frame) -> Flow:

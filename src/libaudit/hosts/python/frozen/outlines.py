@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Iterable, Iterator
 
-from libaudit.hosts.python.evaluator.imports import absolute_name
 from libaudit.hosts.python.frozen import bytecode
 from libaudit.hosts.python.frozen.unmarshal import Code
+from libaudit.hosts.python.text.outline import absolute_name
 from libaudit.packages.layout import Version
 
 _UNKNOWN = "__loader__"

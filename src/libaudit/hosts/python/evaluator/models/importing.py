@@ -3,7 +3,7 @@
 import os
 from pathlib import PurePath
 
-from libaudit.hosts.python.evaluator.imports import absolute_name, import_from, import_name
+from libaudit.hosts.python.evaluator.imports import import_from, import_name
 from libaudit.hosts.python.evaluator.iteration import items_of
 from libaudit.hosts.python.evaluator.models.functional import managed
 from libaudit.hosts.python.evaluator.models.paths import host_path
@@ -22,6 +22,7 @@ from libaudit.hosts.python.evaluator.values import (
 )
 from libaudit.hosts.python.modules import Module, finder_of
 from libaudit.hosts.python.standard_library import is_built_in
+from libaudit.hosts.python.text.outline import absolute_name
 from libaudit.results import GapKind
 from libaudit.wording import canonical_name
 

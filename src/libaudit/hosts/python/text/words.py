@@ -34,6 +34,10 @@ _ACTS = tuple(
 """A search for each, since `re` is ten times as quick with a fixed start as with alternatives."""
 _CALLED = re.compile(r"\(([\w.]++)")
 _CALL = re.compile(r"\((?<=[\w)\]]\()|\((?<=[\w)\]] \()|@")
+_OPENING_WORDS = (
+    "CDLL", "cdll", "dlopen", "LoadLibrary", "find_library", "WinDLL", "windll", "PyDLL", "dll_directory",
+)  # fmt: skip
+_PARTS_OF_OPENING_WORDS = ("DLL", "dll", "dlopen", "ibrary")
 _BLOCKS = ("if ", "try", "for ", "with ", "while ", "match ")
 
 
@@ -58,15 +62,25 @@ def may_call(code: str) -> bool:
 
 
 def acts_plainly(text: str) -> bool:
-    """Whether it has a word that imports, loads or changes the process."""
+    """Whether its code has a word that imports, loads or changes the process."""
+    return _has_acting_word(text) and _has_acting_word(code_in(text))
+
+
+def _has_acting_word(text: str) -> bool:
     for word, search in _ACTS:  # noqa: SIM110 - a generator takes twice as long
         if word in text and search(text):
             return True
     return False
 
 
-def names_declared_global(text: str) -> frozenset[str]:
-    return frozenset(_WORD.findall(" ".join(_GLOBAL.findall(text))))
+def opens_libraries(text: str) -> bool:
+    return any(map(text.__contains__, _PARTS_OF_OPENING_WORDS)) and any(
+        map(text.__contains__, _OPENING_WORDS)
+    )
+
+
+def names_declared_global(text: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(_WORD.findall(" ".join(_GLOBAL.findall(text)))))
 
 
 def names_bound_in(text: str) -> tuple[str, ...]:

@@ -1,0 +1,1 @@
+"""What Python source shows as mere text. It imports little, so that the reader starts quickly."""
