@@ -23,6 +23,7 @@ from libaudit.hosts.python.evaluator.values import (
     Library,
     Member,
     Namespace,
+    Postponed,
     Ref,
     Value,
 )
@@ -145,6 +146,8 @@ def value_acts(ev: Evaluator, value: Value, seen: "_Search | None" = None) -> bo
     if isinstance(value, Descriptor):
         return value_acts(ev, value.function, seen)
     if isinstance(value, Member):
+        if isinstance(value.holder, Postponed):
+            return _definition_acts(ev, value.holder.frame.namespace, value.holder.frame.statement, seen)
         return _name_acts(ev, value.holder, value.name, seen)
     if isinstance(value, Either):
         return any(value_acts(ev, option, seen) for option in value.options)
@@ -180,7 +183,7 @@ def _look_up(namespace: Namespace, dotted: str) -> tuple[Value, list[Namespace],
             if statement.defines and statement in namespace.waiting:
                 return statement, way, rest
         value = namespace.values.get(name, UNSET if writers is None else UNKNOWN)
-        if type(value) is Member:
+        if type(value) is Member and type(value.holder) is Namespace:
             namespace, name = value.holder, value.name
         elif type(value) is Namespace and rest:
             namespace, (name, _, rest) = value, rest.partition(".")

@@ -3,6 +3,7 @@
 from functools import partial
 
 from libaudit.hosts.python.evaluator.branching import one_of
+from libaudit.hosts.python.evaluator.methods import attribute_of, defined
 from libaudit.hosts.python.evaluator.models import constants, data, libraries
 from libaudit.hosts.python.evaluator.models.registry import MODELS
 from libaudit.hosts.python.evaluator.state import Evaluator, Guard, ancestors_of, is_subclass
@@ -19,6 +20,7 @@ from libaudit.hosts.python.evaluator.values import (
     Instance,
     Library,
     Namespace,
+    Postponed,
     Raised,
     Ref,
     Value,
@@ -47,6 +49,8 @@ def lookup(ev: Evaluator, holder: Value, name: str) -> Value:
         return _of_instance(ev, holder, name)
     if isinstance(holder, Class):
         return _of_class(ev, holder, name)
+    if isinstance(holder, Postponed):
+        return defined(ev, holder)
     if isinstance(holder, Library):
         return libraries.symbol(ev, holder, name)
     if isinstance(holder, Function):
@@ -103,11 +107,11 @@ def _of_module(ev: Evaluator, namespace: Namespace, name: str) -> Value:
     return UNKNOWN if (name.startswith("__") and name != "__all__") or may_have_more(namespace) else UNSET
 
 
-def inherited(classes: list[Value], name: str) -> Value:
+def inherited(ev: Evaluator, classes: list[Value], name: str) -> Value:
     """From the first of the classes that has it."""
     for kind in classes:
         if isinstance(kind, Class) and name in kind.attributes:
-            return kind.attributes[name]
+            return attribute_of(ev, kind, name)
         if isinstance(kind, Ref) and f"{kind.name}.{name}" in MODELS:
             return Descriptor("method", Ref(f"{kind.name}.{name}"))
     return UNSET
@@ -131,7 +135,10 @@ def bind(ev: Evaluator, found: Value, instance: Instance | None, kind: Value) ->
                 else found
             )
         return ev.call(found.function, [instance])
-    if isinstance(found, Instance) and (getter := inherited(ancestors_of(found.of), "__get__")) is not UNSET:
+    if (
+        isinstance(found, Instance)
+        and (getter := inherited(ev, ancestors_of(found.of), "__get__")) is not UNSET
+    ):
         return ev.call(getter, [found, instance, kind])
     return found
 
@@ -143,25 +150,25 @@ def _of_instance(ev: Evaluator, instance: Instance, name: str) -> Value:
         return instance.of if name == "__class__" else instance.attributes
     if instance.of == Ref("super"):
         classes, holder = instance.attributes["classes"], instance.attributes["holder"]
-        found = inherited(classes, name)
+        found = inherited(ev, classes, name)
         own = holder if isinstance(holder, Instance) and name != "__new__" else None
         if found is UNSET and f"builtins.object.{name}" in MODELS:
             found = Descriptor("method", Ref(f"builtins.object.{name}"))
         return UNKNOWN if found is UNSET else bind(ev, found, own, own.of if own else holder)
     classes = ancestors_of(instance.of)
-    if (found := inherited(classes, name)) is not UNSET:
+    if (found := inherited(ev, classes, name)) is not UNSET:
         result = bind(ev, found, instance, instance.of)
         if isinstance(found, Descriptor) and found.kind == "functools.cached_property":
             ev.store(instance.attributes, name, result)
         return result
-    if (hook := inherited(classes, "__getattr__")) is not UNSET:
+    if (hook := inherited(ev, classes, "__getattr__")) is not UNSET:
         return ev.call(bind(ev, hook, instance, instance.of), [name])
     is_open = instance.is_open or not isinstance(instance.of, Class) or instance.of.is_open
     return UNKNOWN if is_open or name.startswith("__") else UNSET
 
 
 def _of_class(ev: Evaluator, kind: Class, name: str) -> Value:
-    if (found := inherited(ancestors_of(kind), name)) is not UNSET:
+    if (found := inherited(ev, ancestors_of(kind), name)) is not UNSET:
         return bind(ev, found, None, kind)
     if name in ("__name__", "__qualname__", "__module__"):
         return kind.frame.namespace.module.name if name == "__module__" else kind.name
@@ -176,7 +183,7 @@ def set_attribute(ev: Evaluator, holder: Value, name: str, value: Value) -> None
     elif isinstance(holder, Ref):
         constants.set_attribute(ev, holder, name, value)
     elif isinstance(holder, Instance):
-        found = inherited(ancestors_of(holder.of), name)
+        found = inherited(ev, ancestors_of(holder.of), name)
         if isinstance(found, Descriptor) and found.setter:
             ev.call(found.setter, [holder, value])
         else:

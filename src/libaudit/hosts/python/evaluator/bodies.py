@@ -1,13 +1,17 @@
-"""Leaves functions unparsed until they are called. Most of a class's methods never are."""
+"""Leaves functions unparsed until they are used. Most of a class's methods never are."""
 
 import ast
 import re
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Protocol
 
 from libaudit.hosts.python.text.long_strings import Masked
 
 _WORKED_OUT_DEFAULT = re.compile(r"""=(?! ?(?:None|True|False|-?[\d.]+|"[^"]*"|'[^']*'|\(\)) *[,)\n])""")
+_OUTER = re.compile(r"(?m)^(def \w++)((?:.*\n[ \t)])*?.*:[ \t]*)\n(?=[\s#])")
+_GOES_ON = r".*+(?:\n\1[ \t)\]].*+|\n[ \t]*+(?:#.*+)?(?=\n))*+"
+_INNER = re.compile(rf"\n([ \t]++)(?=[@d])((?:@{_GOES_ON}\n\1)*+)def (\w++){_GOES_ON}")
+_BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
 
 
 class _Source(Protocol):
@@ -16,46 +20,75 @@ class _Source(Protocol):
     def parse(self, text: str) -> list[ast.stmt] | None: ...
 
 
+class InnerFunction(ast.stmt):
+    """Stands for a `def` in a class or a block, with its decorators."""
+
+    name: str
+    source: _Source
+    span: tuple[int, int]
+    is_inert: bool
+    """It has no decorator, and only constants for defaults, so defining it cannot fail or act."""
+
+    def parsed(self) -> ast.FunctionDef:
+        """One that does not parse has no body."""
+        text = self.source.masked().text[slice(*self.span)]
+        tree = self.source.parse("\n" * (self.lineno - 2) + "if 1:" + text)
+        node = tree[0].body[0] if tree and isinstance(tree[0], ast.If) else None
+        if not isinstance(node, ast.FunctionDef):
+            node = ast.parse("def _(): pass").body[0]
+            assert isinstance(node, ast.FunctionDef)
+            node.name, node.lineno, node.body = self.name, self.lineno, []
+        return node
+
+
 class _PutOff(list[ast.stmt]):
-    """An empty body that knows where the whole function is."""
+    """An empty body that knows where its whole function is."""
 
-    __slots__ = ("end", "has_signature", "source", "start")
+    __slots__ = ("has_signature", "source", "span")
 
-    def __init__(self, source: _Source, start: int, end: int, has_signature: bool) -> None:
-        self.source, self.start, self.end, self.has_signature = source, start, end, has_signature
-
-
-@cache
-def _functions_at(indent: str) -> re.Pattern[str]:
-    name = rf"\n{indent}(?:async )?def \w++"
-    signature = rf"(?:.*\n{indent}[ \t)])*?.*:[ \t]*"
-    return re.compile(rf"({name})({signature})((?:\n{indent}[ \t].*+|\n[ \t]*+(?:#.*+)?(?=\n))++)")
+    def __init__(self, source: _Source, span: tuple[int, int], has_signature: bool) -> None:
+        self.source, self.span, self.has_signature = source, span, has_signature
 
 
-def parse_outline(source: _Source, start: int, text: str, indent: str) -> list[ast.stmt] | None:
-    """One definition whose functions are at this indent. None where its layout is too unusual.
+def parse_header(source: _Source, start: int, text: str) -> list[ast.stmt] | None:
+    """A function at the margin, without its body. None where its layout is too unusual.
 
-    A signature is put off too, unless it has a default that is worked out when the function is defined.
+    The signature is put off too, unless it has a default that is worked out when the function is defined.
     """
-    bodies: dict[int, _PutOff] = {}
-    parts, line, at = _functions_at(indent).split("\n" + text), 0, start - 1
-    lines_in, outline = source.masked().lines_in, list[str]()
-    for position in range(0, len(parts) - 1, 4):
-        before, name, signature, body = parts[position : position + 4]
-        is_kept = bool(_WORKED_OUT_DEFAULT.search(signature))
-        line, at = line + lines_in(before) + 1, at + len(before)
-        bodies[line] = _PutOff(source, at + 1, at := at + len(name) + len(signature) + len(body), is_kept)
-        in_signature, in_body = lines_in(signature), lines_in(body)
-        stub = f"{signature}\n{indent} pass" if is_kept else "():pass" + "\n" * (in_signature + 1)
-        outline += before, name, stub, "\n" * (in_body - 1)
-        line += in_signature + in_body
-    tree = source.parse("".join([*outline, parts[-1]])[1:])
-    if not tree or not isinstance(tree[0], ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef):
+    if not (found := _OUTER.search(text)) or text.count("(") != text.count(")"):
         return None
-    for node in tree[0].body if indent else tree:
-        if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):
-            node.body = bodies.pop(node.lineno, node.body)
-    return None if bodies else tree
+    has_signature = bool(_WORKED_OUT_DEFAULT.search(found[2]))
+    tree = source.parse(
+        f"{text[: found.end(2)]}\n pass" if has_signature else f"{text[: found.end(1)]}():pass"
+    )
+    if not tree or not isinstance(tree[0], ast.FunctionDef):
+        return None
+    tree[0].body = _PutOff(source, (start + found.start(), start + len(text)), has_signature)
+    return tree
+
+
+def parse_around_functions(source: _Source, start: int, text: str) -> list[ast.stmt] | None:
+    """A class or a block, with an `InnerFunction` for each function. None where its layout is too unusual."""
+    functions: dict[int, InnerFunction] = {}
+    lines_in, outline, line, done = source.masked().lines_in, list[str](), 1, 0
+    for found in _INNER.finditer(text):
+        before, whole = text[done : found.start()], found[0]
+        line += lines_in(before)
+        function = functions[line + 1] = InnerFunction()
+        function.name, function.source, function.lineno = found[3], source, line + 1
+        function.span, done = (start + found.start(), start + found.end()), found.end()
+        function.is_inert = not found[2] and not _WORKED_OUT_DEFAULT.search(whole.partition(":\n")[0])
+        line += (length := lines_in(whole))
+        outline += before, "\n", found[1], "pass", "\n" * (length - 1)
+    tree = source.parse("".join([*outline, text[done:]]))
+    pending: list[list[ast.stmt]] = [tree] if tree and functions else []
+    while pending:
+        for position, node in enumerate(block := pending.pop()):
+            if type(node) is ast.Pass:
+                block[position] = functions.pop(node.lineno, node)
+            else:
+                pending += (getattr(node, part) for part in _BLOCKS if hasattr(node, part))
+    return None if functions else tree
 
 
 def has_signature(function: ast.FunctionDef | ast.Lambda) -> bool:
@@ -66,13 +99,8 @@ def has_signature(function: ast.FunctionDef | ast.Lambda) -> bool:
 def body_of(function: ast.FunctionDef) -> list[ast.stmt] | None:
     """None when it does not parse."""
     if isinstance(body := function.body, _PutOff):
-        text, lines_before = body.source.masked().text[body.start : body.end], function.lineno - 1
-        if text[:1].isspace():
-            tree = body.source.parse("\n" * (lines_before - 1) + "if 1:\n" + text)
-            tree = tree[0].body if tree and isinstance(tree[0], ast.If) else None
-        else:
-            tree = body.source.parse("\n" * lines_before + text)
-        function.body = []
+        text = body.source.masked().text[slice(*body.span)]
+        tree, function.body = body.source.parse("\n" * (function.lineno - 1) + text), []
         if tree and isinstance(whole := tree[0], ast.FunctionDef):
             function.args, function.body = whole.args, whole.body
             slim(function)

@@ -250,21 +250,21 @@ def _instantiate(ev: Evaluator, kind: Class, arguments: Sequence[Value], keyword
         isinstance(member, Instance) and "_name_" in member.attributes for member in kind.attributes.values()
     ):
         return UNKNOWN  # an enumeration looks a member up
-    maker = inherited(classes, "__new__")
+    maker = inherited(ev, classes, "__new__")
     instance = Instance(kind, {"args": tuple(arguments)} if any(map(_is_error, classes)) else {})
     if isinstance(maker, Function):
         made = call(ev, maker, [kind, *arguments], keywords)
         if not isinstance(made, Instance):
             return made
         instance = made
-    starter = inherited(classes, "__init__")
+    starter = inherited(ev, classes, "__init__")
     if starter is UNSET:
         fields = [name for base in reversed(classes) if isinstance(base, Class) for name in base.fields]
         if is_whole(arguments) and MORE not in keywords:
             instance.attributes |= dict(zip(dict.fromkeys(fields), arguments, strict=False)) | keywords
         else:
             instance.attributes |= dict.fromkeys(fields, UNKNOWN)
-        starter = inherited(classes, "__post_init__")
+        starter = inherited(ev, classes, "__post_init__")
         arguments, keywords = (), {}
     if starter is not UNSET:
         # An __init__ that was not followed to its end may have set more.

@@ -3,16 +3,21 @@
 import ast
 
 from libaudit.hosts.python.evaluator import names
+from libaudit.hosts.python.evaluator.activity import follows_everything
 from libaudit.hosts.python.evaluator.attributes import inherited
+from libaudit.hosts.python.evaluator.bodies import InnerFunction
 from libaudit.hosts.python.evaluator.calls import make_function
 from libaudit.hosts.python.evaluator.expressions import values
 from libaudit.hosts.python.evaluator.state import Evaluator, ancestors_of
 from libaudit.hosts.python.evaluator.values import (
     UNKNOWN,
+    UNSET,
     Class,
     Frame,
     Function,
     Instance,
+    Member,
+    Postponed,
     Ref,
     Value,
     is_opaque,
@@ -25,6 +30,17 @@ _PLAIN_BASES = tuple(map(Ref, ("builtins.object", "abc.ABC", "typing.Generic", "
 def define_function(ev: Evaluator, node: ast.FunctionDef, frame: Frame) -> None:
     decorators = values(ev, node.decorator_list, frame)
     names.write(ev, node.name, _decorated(ev, make_function(ev, node, frame), decorators), frame)
+
+
+def define_inner_function(ev: Evaluator, node: InnerFunction, frame: Frame) -> None:
+    """A method waits until it is looked up, except where every statement may matter."""
+    namespace = frame.namespace
+    is_due = namespace.is_application or (not node.is_inert and follows_everything(ev, namespace))
+    if frame.making is None or is_due:
+        define_function(ev, node.parsed(), frame)
+    else:
+        postponed = Postponed(node, frame, frame.making.attributes.get(node.name, UNSET))
+        names.write(ev, node.name, Member(postponed, node.name), frame)
 
 
 def define_class(ev: Evaluator, node: ast.ClassDef, frame: Frame) -> None:
@@ -42,7 +58,7 @@ def define_class(ev: Evaluator, node: ast.ClassDef, frame: Frame) -> None:
     ev.frame = frame
     if any(isinstance(ancestor, Ref) and ancestor.name.startswith("enum.") for ancestor in ancestors):
         _make_members(kind)
-    if isinstance(hook := inherited(ancestors, "__init_subclass__"), Function):
+    if isinstance(hook := inherited(ev, ancestors, "__init_subclass__"), Function):
         ev.call(hook, [kind], {item.arg: ev.value(item.value, frame) for item in node.keywords if item.arg})
     names.write(ev, node.name, _decorated(ev, kind, decorators), frame)
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import PurePath
 
 from libaudit.hosts.python.evaluator.iteration import items_of
+from libaudit.hosts.python.evaluator.methods import attribute_of
 from libaudit.hosts.python.evaluator.models.registry import MODELS
 from libaudit.hosts.python.evaluator.state import Evaluator, ancestors_of, real_class
 from libaudit.hosts.python.evaluator.values import (
@@ -64,7 +65,7 @@ def special(ev: Evaluator, holder: Value, name: str) -> Value:
         classes = ancestors_of(holder.of)
         for kind in classes:
             if isinstance(kind, Class) and name in kind.attributes:
-                return Bound(kind.attributes[name], (holder,))
+                return Bound(attribute_of(ev, kind, name), (holder,))
             if isinstance(kind, Ref) and f"{kind.name}.{name}" in MODELS:
                 return Bound(Ref(f"{kind.name}.{name}"), (holder,))
         return UNKNOWN if isinstance(holder.of, Class) and holder.of.is_open else UNSET

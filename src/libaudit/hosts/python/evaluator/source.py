@@ -10,7 +10,7 @@ from typing import Self
 
 from libaudit.files.sightings import note
 from libaudit.files.system import FileSystem
-from libaudit.hosts.python.evaluator.bodies import parse_outline
+from libaudit.hosts.python.evaluator.bodies import parse_around_functions, parse_header
 from libaudit.hosts.python.evaluator.newer_syntax import in_older_syntax
 from libaudit.hosts.python.text import read_ahead
 from libaudit.hosts.python.text.long_strings import Masked, mask
@@ -98,9 +98,9 @@ class Statement:
 
     def _parsed(self) -> list[ast.stmt] | None:
         source, text = self.source, self.text
-        if self.defines and len(text) > _LONGEST_PARSED_WHOLE:
-            indent = self.indent
-            if (indent or not self.is_class) and (outline := parse_outline(source, self.start, text, indent)):
+        if len(text) > _LONGEST_PARSED_WHOLE and "def " in text:
+            parse_part = parse_header if self.defines and not self.is_class else parse_around_functions
+            if outline := parse_part(source, self.start, text):
                 return outline
         tree = source.parse(text)
         # A bracket can carry a statement on to a line that is not indented.

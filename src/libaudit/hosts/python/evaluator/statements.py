@@ -7,8 +7,9 @@ from typing import Any
 
 from libaudit.hosts.python.evaluator import expressions, names
 from libaudit.hosts.python.evaluator.attributes import set_attribute
+from libaudit.hosts.python.evaluator.bodies import InnerFunction
 from libaudit.hosts.python.evaluator.branching import branch, perhaps
-from libaudit.hosts.python.evaluator.definitions import define_class, define_function
+from libaudit.hosts.python.evaluator.definitions import define_class, define_function, define_inner_function
 from libaudit.hosts.python.evaluator.handling import run_raise, run_try, run_with
 from libaudit.hosts.python.evaluator.iteration import for_each
 from libaudit.hosts.python.evaluator.operators import combine, set_item, truth
@@ -206,6 +207,7 @@ _HANDLERS: dict[type[ast.stmt], Callable[[Evaluator, Any, Frame], Flow]] = {
     ast.Raise: run_raise,
     ast.Assert: _assert,
     ast.FunctionDef: define_function,
+    InnerFunction: define_inner_function,
     ast.AsyncFunctionDef: lambda ev, node, frame: names.write(ev, node.name, UNKNOWN, frame),
     ast.ClassDef: define_class,
     ast.Return: lambda ev, node, frame: Exit(ast.Return, node.value and ev.value(node.value, frame)),

@@ -9,6 +9,7 @@ from typing import Any, Final
 
 from packaging.version import Version
 
+from libaudit.hosts.python.evaluator.bodies import InnerFunction
 from libaudit.hosts.python.evaluator.source import Source, Statement
 from libaudit.hosts.python.modules import Module
 from libaudit.loader.records import LoadedObject
@@ -89,10 +90,21 @@ class Namespace:
 
 @dataclass(eq=False, slots=True)
 class Member:
-    """What `from module import name` binds, looked up only when it is used."""
+    """What `from module import name` binds, or a method's `def`. It is looked up only when it is used."""
 
-    holder: Namespace
+    holder: "Namespace | Postponed"
     name: str
+
+
+@dataclass(eq=False, slots=True)
+class Postponed:
+    """A method whose definition has yet to run."""
+
+    node: InnerFunction
+    frame: "Frame"
+    earlier: Value
+    """What its name meant before, which a decorator such as `size.setter` reads."""
+    value: Value = UNSET
 
 
 @dataclass(eq=False, slots=True)
