@@ -21,6 +21,8 @@ FAILING = {
                 from . import _broken
         Loader()""",
     "alias": "def load():\n    from . import _broken\nstart = functools.partial(load)\nstart()",
+    "plain alias": "def load():\n    from . import _broken\nstart = load\nstart()",
+    "table of functions": "def load():\n    from . import _broken\nWAYS = {'a': load}\nWAYS['a']()",
     "generator": """
         def names():
             yield "libabsent.so.1"

@@ -21,6 +21,70 @@ SOURCES = {
     "star": "from .sub import *",
     "in a function": "def later():\n    from . import one",
     "called function": "def now():\n    from . import one\nnow()",
+    "constant default": """
+        def now(
+            wanted: bool = True,  # why:
+            name="unused",
+        ):
+            if wanted:
+                from . import one
+            else:
+                from . import two
+        now()""",
+    "default of the time": """
+        FAST = True
+        def now(wanted=FAST, name="unused"):
+            if wanted:
+                from . import one
+            else:
+                from . import two
+        import os; FAST = False
+        now()""",
+    "setter": """
+        class Settings:
+            @property
+            def engine(self):
+                from . import two
+            @engine.setter
+            def engine(self, name):
+                from . import one
+            def __call__(self): self.engine = "fast"
+        Settings()()""",
+    "renamed method": """
+        class Loader:
+            def load(self, *, fast=True):
+                if fast:
+                    from . import one
+            start = load
+            def load(self):
+                from . import two
+        Loader().start()""",
+    "class in a block": """
+        if sys.platform == "win32":
+            def start():
+                from . import two
+        else:
+            class Base:
+                @classmethod
+                def start(cls) -> list[
+                    int
+                ]:
+                    cls().load()
+            class Loader(Base):
+                def load(self):
+                    from . import one
+            start = Loader.start
+        start()""",
+    "method's decorator beside a library": """
+        def at_once(method):
+            ctypes.CDLL(HERE + "/lib/libplain.so")
+            return method
+        class Binding:
+            handle = str(0)
+            @at_once
+            def never_called_by_anyone(self, first_argument, second_argument):
+                return first_argument + second_argument""",
+    "comment after a decorator": "@staticmethod  # first,\ndef now():\n    from . import one\nnow()",
     "docstring": "\"\"\"\nfrom . import one\n\"\"\"\ntext = '''\nimport app.two\n'''",
     "quotes in a comment": '# """\nfrom . import one\n# """',
     "brackets at the margin": "from . import (\none,\ntwo,\n)",
@@ -233,3 +297,20 @@ def test_many_preloads_that_cannot_be_followed_are_no_error(venv, count, expecte
     package.file("_core.abi3.so", bytes(SharedObject(None, names, module="_core")))
     assert venv.run("import app").returncode == 0
     assert alarms(venv.scan("app")) == expected
+
+
+@pytest.mark.parametrize(
+    "user", ["from .base import NAME", "try:\n    from . import middle\nexcept ImportError:\n    raise"]
+)
+def test_a_guessed_import_that_comes_too_early_does_not_fail_the_real_one(venv, user):
+    package = venv.package(
+        "app", "try:\n    from . import base, user, middle\nexcept ImportError:\n    pass\n"
+    )
+    package.extension("late_importer.c")
+    package.extension(name="last")
+    package.file("base.py", "from . import _core\nNAME = 1\n")
+    package.file("user.py", f"{user}\n")
+    package.file("middle.py", "from .base import NAME\nfrom . import last\n")
+    assert "last.abi3.so" in venv.run("import app; print(open('/proc/self/maps').read())").stdout
+
+    assert str(package.folder / "last.abi3.so") in venv.scan("app").loaded

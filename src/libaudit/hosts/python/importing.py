@@ -3,7 +3,8 @@
 import ast
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 
 from libaudit.binaries.records import Binary
@@ -381,10 +382,24 @@ class Importing:
 
     def _import_within(self, name: str, sure: bool) -> None:
         try:
-            self.import_name(name, sure)
+            with nullcontext() if sure else self._as_a_guess():
+                self.import_name(name, sure)
         except Raised as raised:
             if sure and raised.cause:
                 raise
+
+    @contextmanager
+    def _as_a_guess(self) -> Iterator[None]:
+        """It may come too early, in a cycle of imports, so its plain errors must leave no trace."""
+        guards, self._ev.guards, earlier = self._ev.guards, [], set(self._failed)
+        try:
+            yield
+        finally:
+            self._ev.guards = guards
+            for module in self._failed.keys() - earlier:
+                if not self._failed[module][2].is_native:
+                    del self._failed[module]
+                    self._state.world.recordings.pop(module, None)
 
     def _fail(self, context: Context, attempt: Attempt, kind: str) -> None:
         if attempt.outcome.problems and not self._state.world.grants_all:

@@ -5,14 +5,13 @@ import re
 
 from libaudit.binaries.contents import find_all_text, texts_present
 from libaudit.binaries.records import Binary
-from libaudit.hosts.python.evaluator.source import Source
 from libaudit.hosts.python.modules import Module
-from libaudit.hosts.python.text.outline import decode_source, modules_named
+from libaudit.hosts.python.text.outline import decode_source, modules_named, plain_imports_in
 from libaudit.memo import remembered
 from libaudit.packages.environment import Environment
 
 _LARGEST_MYPYC_SHIM = 2**16
-_CYTHON_INCLUDE = re.compile(r"""^include ["']([\w./]+)["']""", re.MULTILINE)
+_CYTHON_INCLUDE = re.compile(r"""\ninclude ["']([\w./]+)["']""")
 _IMPORTING_CALLS = ("PyImport_ImportModule", "PyImport_Import", "PyCapsule_Import")
 _CFFI_START = "_init_cffi_1_0_external_module"
 _C_APIS = {
@@ -39,15 +38,13 @@ def imports_in_source(environment: Environment, module: Module) -> list[str]:
     def text_of(path: str) -> str:
         return decode_source(files.read_bytes(path) or b"") or ""
 
-    parts = (os.path.join(folder, part) for part in _CYTHON_INCLUDE.findall(text_of(main)))
-    found: list[str] = []
-    for path in (main, *filter(files.is_file, parts)):
-        for statement in Source.of_text(text_of(path)).statements:
-            if statement.plain_import:
-                found += modules_named(
-                    statement.plain_import, module.package.name if module.package else None
-                )
-    return found
+    text = text_of(main)
+    parts = (os.path.join(folder, part) for part in _CYTHON_INCLUDE.findall(f"\n{text}"))
+    package = module.package.name if module.package else None
+    texts = (text, *map(text_of, filter(files.is_file, parts)))
+    return [
+        name for text in texts for found in plain_imports_in(text) for name in modules_named(found, package)
+    ]
 
 
 @remembered

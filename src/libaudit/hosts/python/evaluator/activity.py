@@ -27,7 +27,7 @@ from libaudit.hosts.python.evaluator.values import (
     Ref,
     Value,
 )
-from libaudit.hosts.python.text.words import acts_plainly, code_in, may_call, names_called_in, names_in
+from libaudit.hosts.python.text.words import acts_plainly, code_in, names_called_in, names_in
 
 MAX_QUIET_CALLS = 16
 _SETS_ATTRIBUTE = re.compile(r"(\w+)(?:\.\w+)*(?:\.[^\W_]\w*|\._[^\W_]\w*|\[.*\]) *=[^=]|setattr\((\w+)")
@@ -63,6 +63,8 @@ def acts_when_run(ev: Evaluator, namespace: Namespace, statement: Statement, is_
         code = "" if namespace.is_standard or ev.is_brief else _run_at_definition(statement)
         if not code or is_watched:
             return bool(code)
+        if acts_plainly(code):
+            return True
     elif namespace.is_standard:
         return "import " in statement.text and not statement.text.startswith("if __name__")
     elif is_watched:
@@ -75,12 +77,7 @@ def acts_when_run(ev: Evaluator, namespace: Namespace, statement: Statement, is_
         code = statement.code
         if (target := _SETS_ATTRIBUTE.match(code)) and (target[1] or target[2]) in namespace.values:
             return True  # it changes what belongs to another module
-    if statement.defines and acts_plainly(code):
-        return True
-    names = _global_names_in(namespace, code)
-    if not may_call(code):
-        names = [name for name in names if not _is_definition(namespace, name)]
-    return _any_acts(ev, namespace, names, None)
+    return _any_acts(ev, namespace, _global_names_in(namespace, code), None)
 
 
 def _global_names_in(namespace: Namespace, code: str) -> list[str]:
@@ -92,12 +89,6 @@ def _global_names_in(namespace: Namespace, code: str) -> list[str]:
 
 def _any_acts(ev: Evaluator, namespace: Namespace, names: Iterable[str], seen: "_Search | None") -> bool:
     return any(_name_acts(ev, namespace, name, seen) for name in names)
-
-
-def _is_definition(namespace: Namespace, dotted: str) -> bool:
-    """A function or a class, which does nothing when it is only named, as in an alias or a table."""
-    found, _, rest = _look_up(namespace, dotted)
-    return not rest and isinstance(found, Statement | Function | Class)
 
 
 def _run_at_definition(statement: Statement) -> str:

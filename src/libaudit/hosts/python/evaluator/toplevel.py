@@ -182,7 +182,9 @@ def _settle(ev: Evaluator, namespace: Namespace, name: str) -> None:
 
 
 def _run_part(statement: Statement) -> str:
-    return statement.text[: statement.header_end] if statement.defines else statement.text
+    """Of a definition, its decorators and defaults."""
+    text, end = statement.text, statement.header_end
+    return text[:end] + text[end : text.find(":\n", end)].partition("=")[2] if statement.defines else text
 
 
 def read_global(ev: Evaluator, namespace: Namespace, name: str) -> Value:

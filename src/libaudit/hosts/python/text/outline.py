@@ -69,6 +69,11 @@ def outline_of(source: str) -> Outline:
     return Outline(text, strings, opens_libraries(text), names_declared_global(text), rows)
 
 
+def plain_imports_in(source: str) -> list[ImportStatement]:
+    parts = _STATEMENT_START.split("\n" + mask(source).text)
+    return list(filter(None, (plain_import(part) for part in parts if part.startswith(("from ", "import ")))))
+
+
 def _row(whole: str, start: int, end: int) -> Row:
     text = whole[start:end]
     if text.startswith(("from ", "import ")) and (statement := plain_import(text)):

@@ -33,7 +33,6 @@ _ACTS = tuple(
 )
 """A search for each, since `re` is ten times as quick with a fixed start as with alternatives."""
 _CALLED = re.compile(r"\(([\w.]++)")
-_CALL = re.compile(r"\((?<=[\w)\]]\()|\((?<=[\w)\]] \()|@")
 _OPENING_WORDS = (
     "CDLL", "cdll", "dlopen", "LoadLibrary", "find_library", "WinDLL", "windll", "PyDLL", "dll_directory",
 )  # fmt: skip
@@ -55,10 +54,6 @@ def names_in(code: str) -> set[str]:
 def names_called_in(text: str) -> list[str]:
     """In order. The text is searched backwards, where each starts with a bracket."""
     return [name[::-1] for name in reversed(_CALLED.findall(text[::-1])) if name[-1] not in ".0123456789"]
-
-
-def may_call(code: str) -> bool:
-    return bool(_CALL.search(code))
 
 
 def acts_plainly(text: str) -> bool:
