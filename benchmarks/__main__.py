@@ -1,6 +1,7 @@
 """Times libaudit beside its peers, on the same files in the same run, and prints Markdown tables."""
 
 import argparse
+import os
 import re
 import subprocess
 import sys
@@ -22,11 +23,23 @@ def print_speed(environment, library, rounds):
     print(f"{len(files)} ELF files, {sum(file.stat().st_size for file in files) / 2**30:.1f} GiB")
     commands = {
         "first `scan`": [*LIBAUDIT, "scan", environment],
+        "first `scan`, on one core": [
+            "taskset",
+            "-c",
+            min(os.sched_getaffinity(0)),
+            *LIBAUDIT,
+            "scan",
+            environment,
+        ],
         "repeated `scan`": [*REPEATING, "scan", environment],
         f"repeated `explain {library}`": [*REPEATING, "explain", library, environment],
     }
     peers = {name: [*command, *files] for name, command in peer_commands().items()}
     print_table(measure(commands | peers, rounds), "`ldd -r`")
+    # Apart, since it spoils the cache for the others.
+    touching = ["sh", "-c", 'touch "$0" && exec "$@"', files[0], *REPEATING, "scan", environment]
+    changed = {"`scan` after one library has changed": touching, "`ldd -r`": peers["`ldd -r`"]}
+    print_table(measure(changed, rounds), "`ldd -r`")
 
 
 def print_import_speed(environment, modules, rounds):
@@ -67,7 +80,7 @@ def print_bytes_read(environment):
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument(
-        "--speed", metavar="ENV", help="time scan, explain, start-up and the peers on this environment"
+        "--speed", metavar="ENV", help="time scan, explain, start-up and the peers; touches one file of ENV"
     )
     parser.add_argument(
         "--lock", nargs=2, metavar=("LOCK", "ENV"), help="time a lock against its installed form"

@@ -1,7 +1,9 @@
 """How a scan grows with ten times the packages, the search folders, or the functions of a binding."""
 
+import json
 import subprocess
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 from benchmarks.timing import LIBAUDIT, measure
@@ -55,6 +57,12 @@ def bindings(folder, count):
     return [venv.path]
 
 
+def rules_in(command):
+    report = json.loads(subprocess.run([*command, "--format", "json"], capture_output=True).stdout)
+    counts = Counter(f"{finding['severity']} {finding['rule']}" for finding in report["findings"])
+    return ", ".join(f"{count} {rule}" for rule, count in counts.items()) or "none"
+
+
 def file_calls(command, log):
     options = ["-f", "-c", "--seccomp-bpf", "-e", "trace=%file,getdents64", "-o", log]
     subprocess.run(["strace", *options, *command], stdout=subprocess.DEVNULL)
@@ -63,15 +71,17 @@ def file_calls(command, log):
 
 def print_scale(rounds):
     """Needs strace."""
-    print("\n| Generated | Seconds | Times | File-system calls | Times | Peak MB |\n| --- |" + " --: |" * 5)
+    print("\n| Generated | Seconds | Times | File-system calls | Times | Peak MB | Findings |")
+    print("| --- |" + " --: |" * 5 + " --- |")
     for build, few in ((packages, 150), (search_folders, 50), (bindings, 1000)):
         with tempfile.TemporaryDirectory() as folder:
             scans = {n: [*LIBAUDIT, "scan", *build(Path(folder), n)] for n in (few, 10 * few)}
             calls = {n: file_calls(command, Path(folder, "calls")) for n, command in scans.items()}
+            findings = {n: rules_in(command) for n, command in scans.items()}
             costs = measure(scans, rounds)
         for n, cost in costs.items():
             print(
                 f"| {n:,} {build.__name__.replace('_', ' ')} | {cost.seconds:.2f} | "
                 f"{cost.seconds / costs[few].seconds:.1f} | {calls[n]:,} | {calls[n] / calls[few]:.1f} | "
-                f"{cost.megabytes:.0f} |"
+                f"{cost.megabytes:.0f} | {findings[n]} |"
             )

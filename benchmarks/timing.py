@@ -1,11 +1,14 @@
 """Runs commands in turn, so that a drift in the machine's speed touches all of them alike."""
 
 import os
+import re
+import select
 import statistics
 import subprocess
 import sys
 import time
 from dataclasses import dataclass
+from pathlib import Path
 
 LIBAUDIT = [sys.executable, "-m", "libaudit"]
 os.environ["LIBAUDIT_NO_CACHE"] = "1"
@@ -20,10 +23,24 @@ class Cost:
 
 
 def run_once(command):
-    started = time.perf_counter()
+    """Its memory is the sum of the peaks of the processes that live at one time."""
+    started, peak = time.perf_counter(), 0
     child = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    ending = os.pidfd_open(child.pid)
+    while not select.select([ending], [], [], 0.05)[0]:
+        peak = max(peak, _kilobytes_under(child.pid))
     _, child.returncode, usage = os.wait4(child.pid, 0)
-    return Cost(time.perf_counter() - started, usage.ru_maxrss / 1024)
+    os.close(ending)
+    return Cost(time.perf_counter() - started, max(peak, usage.ru_maxrss) / 1024)
+
+
+def _kilobytes_under(pid):
+    try:
+        peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    except OSError:
+        return 0
+    return int(peak[1] if peak else 0) + sum(map(_kilobytes_under, children))
 
 
 def measure(commands, rounds):

@@ -31,6 +31,7 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     return f"; did you mean {' or '.join(names)}?" if names else ""
 
 
+@lru_cache(maxsize=2**10)
 def numbers_in(text: str) -> tuple[int, ...]:
     """(3, 4, 30) for `GLIBCXX_3.4.30`: the key by which versions compare."""
     return tuple(int(digits) for digits in re.findall(r"[0-9]{1,9}", text))

@@ -61,6 +61,7 @@ class NamedSystem:
         return self.knows_of(version) and (newest is None or numbers_in(version) > numbers_in(newest))
 
 
+@cache
 def series_of(version: str) -> str:
     """`GLIBCXX_` for `GLIBCXX_3.4.30`. A version without a number at its end is a series of one."""
     return re.sub(r"(?<=_)[\d.]+$", "", version)

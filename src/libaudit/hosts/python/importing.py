@@ -186,12 +186,15 @@ class Importing:
             parent, folders = holder.module, holder.values.get("__path__", ())
         else:
             folders = parent.folders if parent else UNKNOWN
-        if not isinstance(folders, list | tuple):
+        if not isinstance(folders, (list, tuple)):
             if parent is None:
                 return UNKNOWN
             folders = [*parent.folders, UNKNOWN]
-        places = [place.item if type(place) is Maybe else place for place in folders]
-        found = self._finder.search(parent, last, tuple(place for place in places if isinstance(place, str)))
+        places = known_places = tuple(folders)
+        if set(map(type, places)) != {str}:
+            places = tuple(place.item if type(place) is Maybe else place for place in places)
+            known_places = tuple(place for place in places if isinstance(place, str))
+        found = self._finder.search(parent, last, known_places)
         if found is None and not package and is_built_in(self.run.environment, name):
             return state.modules.setdefault(name, Ref(name))
         return (
@@ -333,7 +336,7 @@ class Importing:
         package, memory = level.module.name.partition(".")[0], self._ev.memory
         if memory.spent[package] > memory.allowed.get(package, math.inf) and not namespace.is_standard:
             self.run.skimmed.add(package)
-        recording.reads_state |= any(isinstance(taken.step, steps.SetState) for taken in recording.steps)
+        recording.reads_state |= steps.SetState in {type(taken.step) for taken in recording.steps}
 
     def _replay(self, recording: Recording) -> None:
         modules, files, imported = self._state.modules, self._state.files, self.run.imported
@@ -435,10 +438,12 @@ def _gist(answer: Value) -> object:
     """A failure's words, and otherwise little more than that there is an answer."""
     if type(answer) is Namespace or type(answer) is Ref:
         return True
+    if answer is UNSET:
+        return False
     if isinstance(answer, Raised):
         return answer.cause.failure if answer.cause else "suspected" if answer.suspects else False
     if isinstance(answer, Attempt):
         return answer.failure
     if isinstance(answer, Library):
         return True
-    return answer if isinstance(answer, str | int | tuple) else answer is not UNSET and answer is not None
+    return answer if isinstance(answer, (str, int, tuple)) else answer is not None

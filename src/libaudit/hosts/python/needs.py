@@ -80,9 +80,9 @@ class Needs:
         """The public modules of a shell package that fail, where they make up most of it, as `PIL.Image`."""
         host, found = self._host, []
         for package in self._hollow:
-            sizes = self._public_modules(package)
             if self._extensions and all(self._loads(module) for module in self._extensions):
                 continue
+            sizes = self._public_modules(package)
             if not self._extensions and len(sizes) > _FEW_MODULES:
                 continue
             failing = [

@@ -3,12 +3,13 @@
 import ast
 import re
 from functools import lru_cache
-from typing import Protocol
+from typing import Protocol, cast
 
 from libaudit.hosts.python.text.long_strings import Masked
 
 _WORKED_OUT_DEFAULT = re.compile(r"""=(?! ?(?:None|True|False|-?[\d.]+|"[^"]*"|'[^']*'|\(\)) *[,)\n])""")
-_OUTER = re.compile(r"(?m)^(def \w++)((?:.*\n[ \t)])*?.*:[ \t]*)\n(?=[\s#])")
+_DEF = re.compile(r"(?m)^[ \t]*+(?:async )?def ")
+_HEADER = re.compile(r"([ \t]*+)(def \w++)((?:.*\n\1[ \t)\]])*?.*:[ \t]*)\n(?=[\s#])")
 _GOES_ON = r".*+(?:\n\1[ \t)\]].*+|\n[ \t]*+(?:#.*+)?(?=\n))*+"
 _INNER = re.compile(rf"\n([ \t]++)(?=[@d])((?:@{_GOES_ON}\n\1)*+)def (\w++){_GOES_ON}")
 _BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
@@ -31,12 +32,13 @@ class InnerFunction(ast.stmt):
 
     def parsed(self) -> ast.FunctionDef:
         """One that does not parse has no body."""
-        text = self.source.masked().text[slice(*self.span)]
-        tree = self.source.parse("\n" * (self.lineno - 2) + "if 1:" + text)
-        node = tree[0].body[0] if tree and isinstance(tree[0], ast.If) else None
-        if not isinstance(node, ast.FunctionDef):
-            node = ast.parse("def _(): pass").body[0]
-            assert isinstance(node, ast.FunctionDef)
+        start, end = self.span
+        text = self.source.masked().text[start:end]
+        node = parse_header(self.source, start, text, self.lineno) or _function(
+            self.source, text, self.lineno
+        )
+        if node is None:
+            node = cast(ast.FunctionDef, ast.parse("def _(): pass").body[0])
             node.name, node.lineno, node.body = self.name, self.lineno, []
         return node
 
@@ -50,21 +52,30 @@ class _PutOff(list[ast.stmt]):
         self.source, self.span, self.has_signature = source, span, has_signature
 
 
-def parse_header(source: _Source, start: int, text: str) -> list[ast.stmt] | None:
-    """A function at the margin, without its body. None where its layout is too unusual.
+def _function(source: _Source, text: str, line: int) -> ast.FunctionDef | None:
+    """Parsed as if it began in this line of its statement."""
+    if text[:1].isspace():
+        tree = source.parse("\n" * (line - 2) + "if 1:\n" + text)
+        tree = tree[0].body if tree and isinstance(tree[0], ast.If) else None
+    else:
+        tree = source.parse("\n" * (line - 1) + text)
+    return tree[0] if tree and isinstance(tree[0], ast.FunctionDef) else None
+
+
+def parse_header(source: _Source, start: int, text: str, line: int = 1) -> ast.FunctionDef | None:
+    """A function without its body. None where its layout is too unusual.
 
     The signature is put off too, unless it has a default that is worked out when the function is defined.
     """
-    if not (found := _OUTER.search(text)) or text.count("(") != text.count(")"):
+    first = _DEF.search(text)
+    found = first and _HEADER.match(text, first.start())
+    if not found or text.count("(") != text.count(")"):
         return None
-    has_signature = bool(_WORKED_OUT_DEFAULT.search(found[2]))
-    tree = source.parse(
-        f"{text[: found.end(2)]}\n pass" if has_signature else f"{text[: found.end(1)]}():pass"
-    )
-    if not tree or not isinstance(tree[0], ast.FunctionDef):
-        return None
-    tree[0].body = _PutOff(source, (start + found.start(), start + len(text)), has_signature)
-    return tree
+    has_signature = bool(_WORKED_OUT_DEFAULT.search(found[3]))
+    stub = f"{text[: found.end(3)]}\n{found[1]} pass" if has_signature else f"{text[: found.end(2)]}():pass"
+    if function := _function(source, stub, line):
+        function.body = _PutOff(source, (start + found.start(), start + len(text)), has_signature)
+    return function
 
 
 def parse_around_functions(source: _Source, start: int, text: str) -> list[ast.stmt] | None:
@@ -76,7 +87,7 @@ def parse_around_functions(source: _Source, start: int, text: str) -> list[ast.s
         line += lines_in(before)
         function = functions[line + 1] = InnerFunction()
         function.name, function.source, function.lineno = found[3], source, line + 1
-        function.span, done = (start + found.start(), start + found.end()), found.end()
+        function.span, done = (start + found.start() + 1, start + found.end()), found.end()
         function.is_inert = not found[2] and not _WORKED_OUT_DEFAULT.search(whole.partition(":\n")[0])
         line += (length := lines_in(whole))
         outline += before, "\n", found[1], "pass", "\n" * (length - 1)
@@ -100,8 +111,8 @@ def body_of(function: ast.FunctionDef) -> list[ast.stmt] | None:
     """None when it does not parse."""
     if isinstance(body := function.body, _PutOff):
         text = body.source.masked().text[slice(*body.span)]
-        tree, function.body = body.source.parse("\n" * (function.lineno - 1) + text), []
-        if tree and isinstance(whole := tree[0], ast.FunctionDef):
+        function.body = []
+        if whole := _function(body.source, text, function.lineno):
             function.args, function.body = whole.args, whole.body
             slim(function)
     return function.body or None

@@ -24,7 +24,7 @@ _MAKES_NAMES = ("globals()", "locals()", "vars()", "__dict__", "exec(", "sys.mod
 _MAX_JOINED = 2000
 _LONGEST_PARSED_WHOLE = 100
 _FIRST_INDENT = re.compile(r"\n([ \t]+)[^\s#]")
-_TEXTS_AT_HAND = 2**8
+_TEXTS_AT_HAND = 2**7
 
 
 class Statement:
@@ -99,8 +99,10 @@ class Statement:
     def _parsed(self) -> list[ast.stmt] | None:
         source, text = self.source, self.text
         if len(text) > _LONGEST_PARSED_WHOLE and "def " in text:
-            parse_part = parse_header if self.defines and not self.is_class else parse_around_functions
-            if outline := parse_part(source, self.start, text):
+            if self.defines and not self.is_class:
+                if function := parse_header(source, self.start, text):
+                    return [function]
+            elif outline := parse_around_functions(source, self.start, text):
                 return outline
         tree = source.parse(text)
         # A bracket can carry a statement on to a line that is not indented.

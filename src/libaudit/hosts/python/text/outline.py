@@ -80,7 +80,7 @@ def _row(whole: str, start: int, end: int) -> Row:
         return start, end, statement, None, False, 0, False, (), True, ()
     if text.startswith(_NEVER) and not _ELSE.search(text):
         return start, end, None, None, False, 0, True, (), False, ()
-    first_calls = tuple(names_called_in(text[:200])[:2]) if "(" in text else ()
+    first_calls = tuple(map(intern, names_called_in(text[:200])[:2])) if "(" in text else ()
     return start, end, None, None, False, 0, False, names_bound_in(text), acts_plainly(text), first_calls
 
 

@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from sys import intern
 
 _NOT_CODE = re.compile(r"""#.*|"[^"\\\n{]*+(?:\\.[^"\\\n{]*+)*+"|'[^'\\\n{]*+(?:\\.[^'\\\n{]*+)*+'""")
 _ONLY_NAMES = "".join(c if c.isalnum() or c in "_." else " " for c in map(chr, range(128)))
@@ -86,7 +87,7 @@ def names_bound_in(text: str) -> tuple[str, ...]:
         if "=" not in code:
             return ()
         if (only := _ONE_TARGET.match(code)) and "=" not in code[only.end() :]:
-            return (only[1],)
+            return (intern(only[1]),)
         code = code_in(code)
     lines = code.replace(";", "\n").replace(": ", ":\n") if is_block else code
     found = list(map(" ".join, _TARGETS.findall(lines)))
@@ -96,4 +97,4 @@ def names_bound_in(text: str) -> tuple[str, ...]:
         found += map(" ".join, _TARGETS.findall(code)) if lines != code else ()
     elif code.startswith(("(", "[")):
         found.append(code_in(text).partition("=")[0])
-    return tuple(dict.fromkeys(_WORD.findall(" ".join(found))))
+    return tuple(map(intern, dict.fromkeys(_WORD.findall(" ".join(found)))))
