@@ -115,3 +115,10 @@ def test_a_line_that_is_no_package_is_named(project, url, cause):
     with pytest.raises(libaudit.TargetError, match=cause) as refusal:
         scan(project.write("spec.txt", f"@EXPLICIT\n{url}\n"))
     assert "word" not in str(refusal.value)
+
+
+def test_a_channel_with_a_placeholder_for_its_host_is_refused_by_name(project, capfd):
+    path = environment_file(project, "https://user:secret@{{mirror}}/conda", "user")
+    with pytest.raises(libaudit.LibauditError, match=r"illegal character in its name: \{\{mirror\}\}$"):
+        scan(path, offline=True)
+    assert capfd.readouterr().err == ""

@@ -81,6 +81,8 @@ def test_mpi4py_imports_only_the_extension_for_the_mpi_that_it_finds(venv, tmp_p
     chosen = package.library("MPI.openmpi.cpython-311-x86_64-linux-gnu.so", links=[library])
     package.library("MPI.mpich.cpython-311-x86_64-linux-gnu.so", links=[absent])
     assert {str(chosen), str(library)} <= set(venv.scan("mpi4py.MPI").loaded)
+    guarded = "try:\n  from mpi4py.MPI import Comm\n  from . import _core\nexcept ImportError:\n  pass\n"
+    assert str(venv.package("user", guarded).extension()) in venv.scan("user").loaded
     assert not any("libmpi.so.12" in finding.message for finding in venv.scan().findings)
     assert alarms(venv.scan("mpi4py.MPI", env={"MPI4PY_MPIABI": "mpich"})) == ["error load-missing-library"]
 

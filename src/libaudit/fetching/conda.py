@@ -32,6 +32,7 @@ except ImportError as error:
 
 __all__ = ["Record"]
 Result = TypeVar("Result")
+_ILLEGAL_HOST = re.compile(r'\w+://(?:[^/]*@)?+([^/]*["`{}][^/]*)')
 # The thread that delivers rattler's answer aborts the process if it finds the interpreter shutting down.
 atexit.register(time.sleep, 0.1)
 
@@ -100,7 +101,7 @@ def solve(
         parsed = list(map(rattler.MatchSpec, specs))  # given text, the solver refuses conda's name=1.0=build
         named = (spec.channel for spec in parsed)
         records = rattler.solve(
-            list(dict.fromkeys([*channels, *(channel.base_url for channel in named if channel)])),
+            _checked([*channels, *(channel.base_url for channel in named if channel)]),
             parsed,
             gateway=_gateway(fetcher),
             platforms=_subdirs(destination),
@@ -115,7 +116,7 @@ def releases(spec: str, channels: Sequence[str], destination: Destination, fetch
     """Every build that matches, newest first."""
     with engine_errors(f"cannot list {spec}"):
         wanted = rattler.MatchSpec(spec)
-        query = _gateway(fetcher).query(channels, _subdirs(destination), [wanted], recursive=False)
+        query = _gateway(fetcher).query(_checked(channels), _subdirs(destination), [wanted], recursive=False)
         found = [record for group in _result_of(query) for record in group if wanted.matches(record)]
     return sorted(found, key=lambda record: (record.version, record.build_number), reverse=True)
 
@@ -155,6 +156,15 @@ def stage(
     if done.returncode:
         raise FetchError(f"cannot fetch a conda package: {_in_one_line(done.stdout or done.stderr[-500:])}")
     return prefix
+
+
+def _checked(channels: Iterable[str]) -> list[str]:
+    """rattler's HTTP client panics at a host's name that its parser of addresses has let through."""
+    unique = list(dict.fromkeys(channels))
+    for channel in unique:
+        if found := _ILLEGAL_HOST.match(channel):
+            raise FetchError(f"a channel's host has an illegal character in its name: {found[1]}")
+    return unique
 
 
 def _in_one_line(account: str) -> str:

@@ -61,7 +61,6 @@ class _Walk:
         self._package = package
         self._completion = completion
         self._moves: dict[str, Move] = {}
-        self._screened: dict[str, Trial | None] = {}
 
     def steps(self, strides: Sequence[int]) -> Iterator[Trial | None]:
         """A cure or None for each stride."""
@@ -83,11 +82,7 @@ class _Walk:
         return next(filter(self._bench.holds, trials), None)
 
     def _screen(self, version: str) -> Trial | None:
-        if version not in self._screened:
-            if self._bench.budget.has_fetched_enough:
-                raise Spent
-            self._screened[version] = self._bench.screen([self._moves[version]], self._completion)
-        return self._screened[version]
+        return self._bench.screen([self._moves[version]], self._completion, in_a_walk=True)
 
     def _pick(self, versions: str, lowest: bool) -> str | None:
         package, kind = self._package, kind_of(self._package)

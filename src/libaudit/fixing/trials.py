@@ -110,7 +110,7 @@ class Bench:
         trial = self.screen(edits, completion)
         return trial if trial and self.holds(trial) else None
 
-    def screen(self, edits: Sequence[Edit], completion: Completion) -> Trial | None:
+    def screen(self, edits: Sequence[Edit], completion: Completion, in_a_walk: bool = False) -> Trial | None:
         """The quick half, which makes only the imports that show the finding. Raises Spent or FetchError."""
         question = (
             tuple(edits),
@@ -119,6 +119,8 @@ class Bench:
             completion.catalogue.keeps_labels,
         )
         if question not in self._trials:
+            if in_a_walk and self.budget.has_fetched_enough:
+                raise Spent
             self._trials[question] = self._screened(edits, completion)
         return self._trials[question]
 

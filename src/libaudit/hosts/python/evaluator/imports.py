@@ -97,7 +97,7 @@ def import_from(ev: Evaluator, module: Value, name: str) -> Value:
         ):
             return child
         if module.source is None or found is UNKNOWN or (not ev.guards and not ev.suspects()):
-            if module.module.kind != "namespace":
+            if module.module.kind != "namespace" or not module.module.folders:
                 return Member(module, name)
             if ev.frame.namespace.is_application and module.module.folders:
                 ev.ask(Absent(f"{module.module.name}.{name}"))
