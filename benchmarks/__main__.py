@@ -93,8 +93,9 @@ def main():
     parser.add_argument(
         "--reads", metavar="ENV", help="count the bytes that a scan of this environment reads"
     )
-    parser.add_argument("--cases", nargs="+", metavar="TOML", help="real cases to judge with each tool")
-    parser.add_argument("--environments", metavar="DIR", help="where the cases' environments are")
+    parser.add_argument(
+        "--cases", nargs="+", metavar="TOML", help="real cases to build, and to judge with each tool"
+    )
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     if options.speed:
@@ -109,7 +110,7 @@ def main():
     if options.reads:
         print_bytes_read(options.reads)
     if options.cases:
-        print_verdicts(options.cases, options.environments)
+        print_verdicts(options.cases)
 
 
 main()

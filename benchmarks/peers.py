@@ -6,9 +6,11 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 import tomllib
 from pathlib import Path
 
+from benchmarks.fixes.environments import Environment
 from benchmarks.timing import LIBAUDIT
 
 AUDITWHEEL = """
@@ -44,14 +46,25 @@ def peer_commands():
     return found
 
 
-def print_verdicts(case_files, environments):
+def print_verdicts(case_files):
     """A tool is right when it reports trouble for a case that really fails, and none for one that works."""
-    cases = [case for file in case_files for case in tomllib.loads(Path(file).read_text())["case"].values()]
-    cases = [case for case in cases if "python" in case or "shell" in case]
+    tables = [tomllib.loads(Path(file).read_text()) for file in case_files]
+    recipes = {name: recipe for table in tables for name, recipe in table.get("environment", {}).items()}
+    cases = [
+        case for table in tables for case in table["case"].values() if "python" in case or "shell" in case
+    ]
     right = {name: {True: 0, False: 0} for name in ["libaudit", *peer_commands()]}
-    for case in cases:
-        for name, trouble in _verdicts(case, Path(environments) / case["environment"]).items():
-            right[name]["sign" in case] += trouble == ("sign" in case)
+    for name in dict.fromkeys(case["environment"] for case in cases):
+        with tempfile.TemporaryDirectory() as folder:
+            Environment(root := Path(folder, name)).build(recipes[name])
+            for case in (case for case in cases if case["environment"] == name):
+                verdicts = _verdicts(case, root)
+                wrong = [tool for tool, trouble in verdicts.items() if trouble != ("sign" in case)]
+                print(
+                    f"{name}: {'fails' if 'sign' in case else 'works'}; wrong: {', '.join(wrong) or 'none'}"
+                )
+                for tool in verdicts.keys() - wrong:
+                    right[tool]["sign" in case] += 1
     broken = sum("sign" in case for case in cases)
     print(f"\n| Tool | Of {broken} that fail | Of {len(cases) - broken} that work |\n| --- | --: | --: |")
     for name, counts in right.items():

@@ -7,7 +7,7 @@ from dataclasses import replace
 from libaudit.hosts.python.blame import core_of, wanted_by
 from libaudit.hosts.python.evaluator import steps
 from libaudit.hosts.python.evaluator.models.libraries import UNSEEN
-from libaudit.hosts.python.evaluator.values import UNKNOWN, UNSET, Library, Value
+from libaudit.hosts.python.evaluator.values import UNKNOWN, UNSET, Instance, Library, Value
 from libaudit.hosts.python.find_library import find_library
 from libaudit.hosts.python.loading import Context
 from libaudit.hosts.python.memory import Setback, state_of
@@ -50,7 +50,10 @@ def answer(context: Context, step: steps.Step, sure: bool) -> Value:
         case steps.PutVariable():
             _put_variable(context, step, sure)
         case steps.PutModule(name, value):
-            state.files.pop(name, None)
+            # A package that puts a stand-in in its own place still has its submodules.
+            is_stand_in = value is UNKNOWN or isinstance(value, Instance)
+            if not (is_stand_in and state.files.get(name) in context.importers):
+                state.files.pop(name, None)
             if value is UNSET:
                 state.modules.pop(name, None)
             else:

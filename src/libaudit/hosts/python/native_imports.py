@@ -6,7 +6,7 @@ import re
 from libaudit.binaries.contents import find_all_text, texts_present
 from libaudit.binaries.records import Binary
 from libaudit.hosts.python.modules import Module
-from libaudit.hosts.python.text.outline import decode_source, modules_named, plain_imports_in
+from libaudit.hosts.python.text.outline import decode_source, imports_in, modules_named
 from libaudit.memo import remembered
 from libaudit.packages.environment import Environment
 
@@ -26,8 +26,8 @@ def is_made_by_cffi(binary: Binary) -> bool:
 
 
 @remembered
-def imports_in_source(environment: Environment, module: Module) -> list[str]:
-    """The unconditional imports of the Cython or Python source that lies beside it."""
+def imports_in_source(environment: Environment, module: Module) -> list[tuple[str, bool]]:
+    """Those of the Cython or Python source that lies beside it, each with whether it is surely made."""
     files = environment.files
     folder, name = os.path.split(module.path)
     paths = (os.path.join(folder, name.partition(".")[0] + suffix) for suffix in (".py", ".pyx"))
@@ -42,9 +42,8 @@ def imports_in_source(environment: Environment, module: Module) -> list[str]:
     parts = (os.path.join(folder, part) for part in _CYTHON_INCLUDE.findall(f"\n{text}"))
     package = module.package.name if module.package else None
     texts = (text, *map(text_of, filter(files.is_file, parts)))
-    return [
-        name for text in texts for found in plain_imports_in(text) for name in modules_named(found, package)
-    ]
+    statements = (found for text in texts for found in imports_in(text))
+    return [(name, sure) for statement, sure in statements for name in modules_named(statement, package)]
 
 
 @remembered

@@ -70,7 +70,7 @@ def acts_when_run(ev: Evaluator, namespace: Namespace, statement: Statement, is_
     elif is_watched:
         return True
     elif ev.is_brief:
-        return statement.acts_plainly or _any_acts(ev, namespace, statement.first_calls, None)
+        return statement.acts_plainly or _any_acts(ev, namespace, statement.leads, None)
     else:
         if statement.acts_plainly:
             return True

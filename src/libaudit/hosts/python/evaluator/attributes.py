@@ -101,7 +101,8 @@ def _of_module(ev: Evaluator, namespace: Namespace, name: str) -> Value:
     if namespace.module.kind == "extension":
         return Ref(full_name, is_standard=False)
     if (hook := read_global(ev, namespace, "__getattr__")) is not UNSET:
-        return ev.call(hook, [name])
+        # A class stands here only for what its decorator, which was not followed, has made of it.
+        return UNKNOWN if isinstance(hook, Class) else ev.call(hook, [name])
     if namespace.module.folders and (child := ev.ask(GetModule(full_name))) is not UNSET:
         return child
     return UNKNOWN if (name.startswith("__") and name != "__all__") or may_have_more(namespace) else UNSET

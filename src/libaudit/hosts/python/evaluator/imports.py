@@ -1,13 +1,24 @@
 """The import statement."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import accumulate
 
 from libaudit.hosts.python.evaluator import names
+from libaudit.hosts.python.evaluator.attributes import try_lookup
+from libaudit.hosts.python.evaluator.branching import one_of
 from libaudit.hosts.python.evaluator.state import Evaluator
 from libaudit.hosts.python.evaluator.steps import Absent, Import
 from libaudit.hosts.python.evaluator.toplevel import may_have_more, read_global
-from libaudit.hosts.python.evaluator.values import UNKNOWN, UNSET, Frame, Member, Namespace, Ref, Value
+from libaudit.hosts.python.evaluator.values import (
+    UNKNOWN,
+    UNSET,
+    Frame,
+    Instance,
+    Member,
+    Namespace,
+    Ref,
+    Value,
+)
 from libaudit.hosts.python.modules import finder_of
 from libaudit.hosts.python.text.outline import ImportStatement, absolute_name
 
@@ -54,10 +65,13 @@ def run_import(ev: Evaluator, statement: ImportStatement, frame: Frame) -> None:
             names.write(ev, alias or top, module, frame)
         return
     full_name = absolute_name(namespace.values.get("__package__"), level, origin)
-    module = import_name(ev, full_name) if full_name and not _is_lazy(ev, full_name, frame) else UNKNOWN
+    full_name = full_name if full_name and not _is_lazy(ev, full_name, frame) else None
+    module = import_name(ev, full_name) if full_name else UNKNOWN
     for name, alias in imported:
         if name == "*":
             _import_all(ev, module, namespace)
+        elif full_name and (module is UNKNOWN or type(module) is Instance):
+            names.write(ev, alias or name, _from_stand_in(ev, module, full_name, name), frame)
         else:
             names.write(ev, alias or name, import_from(ev, module, name), frame)
 
@@ -106,6 +120,17 @@ def import_from(ev: Evaluator, module: Value, name: str) -> Value:
     if value is UNSET and isinstance(module, Namespace) and module in ev.importing and not ev.guards:
         return UNKNOWN
     return _lacking(ev, name) if value is UNSET else value
+
+
+def _from_stand_in(ev: Evaluator, stand_in: Value, package: str, name: str) -> Value:
+    """What an object in a package's place does not have is imported as a submodule."""
+    found, step = try_lookup(ev, stand_in, name), Import(f"{package}.{name}")
+    if found is not UNSET and found is not UNKNOWN:
+        return found
+    if finder_of(ev.environment).find(step.name) is None:
+        return UNKNOWN if found is UNKNOWN else _lacking(ev, name)
+    child = one_of(ev, [partial(ev.ask, step), lambda: UNKNOWN]) if found is UNKNOWN else ev.ask(step)
+    return UNKNOWN if child is UNSET else child
 
 
 def _by_hook(ev: Evaluator, module: Namespace, name: str) -> Value:

@@ -31,19 +31,32 @@ class Statement:
     """A stretch of its source. A scan holds a hundred thousand, so it keeps little."""
 
     __slots__ = (
-        "_acts", "_binds", "_line", "_tree", "_was_run", "defines", "end", "first_calls",
-        "header_end", "index", "is_class", "is_dead", "plain_import", "source", "start",
+        "_acts",
+        "_binds",
+        "_line",
+        "_tree",
+        "_was_run",
+        "defines",
+        "end",
+        "header_end",
+        "index",
+        "is_class",
+        "is_dead",
+        "leads",
+        "plain_import",
+        "source",
+        "start",
     )  # fmt: skip
 
     is_dead: bool
     """Only a type checker enters it."""
-    first_calls: tuple[str, ...]
-    """The names that are called near its start."""
+    leads: tuple[str, ...]
+    """The few names that are looked into when its package is skimmed."""
 
     def __init__(self, source: "Source", index: int, row: Row) -> None:
         (
             self.start, self.end, imports, self.defines, self.is_class, self.header_end,
-            self.is_dead, self._binds, self._acts, self.first_calls,
+            self.is_dead, self._binds, self._acts, self.leads,
         ) = row  # fmt: skip
         self.plain_import = imports and _shared(imports)
         self.source = source

@@ -2,6 +2,7 @@
 
 import importlib.util
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 from sys import intern
 from typing import NamedTuple
@@ -9,8 +10,8 @@ from typing import NamedTuple
 from libaudit.hosts.python.text.long_strings import mask
 from libaudit.hosts.python.text.words import (
     acts_plainly,
+    leads_in,
     names_bound_in,
-    names_called_in,
     names_declared_global,
     opens_libraries,
 )
@@ -21,6 +22,7 @@ _STATEMENT_START = re.compile(
 )
 _DEFINITION = re.compile(r"(?m)^(?:async +)?(def|class) +(\w+)")
 _PLAIN_IMPORT = re.compile(r"(?:from\s+(\.*)\s*([\w.]*)\s+)?import\b([\w\s.,()*\\]+)")
+_IMPORT_IN_BLOCK = re.compile(r"\n {2,4}((?:from \S+ )?import (?:\([^()]*\)|.*))")
 _COMMENT = re.compile(r"#.*|\0\d+\0")
 _NEVER = ("if TYPE_CHECKING:", "if typing.TYPE_CHECKING:", "if t.TYPE_CHECKING:")
 _ELSE = re.compile(r"\nel(?:se|if)\b")
@@ -69,9 +71,17 @@ def outline_of(source: str) -> Outline:
     return Outline(text, strings, opens_libraries(text), names_declared_global(text), rows)
 
 
-def plain_imports_in(source: str) -> list[ImportStatement]:
-    parts = _STATEMENT_START.split("\n" + mask(source).text)
-    return list(filter(None, (plain_import(part) for part in parts if part.startswith(("from ", "import ")))))
+def imports_in(source: str) -> Iterator[tuple[ImportStatement, bool]]:
+    """Those at the margin, and those under a `try` there, each with whether it is surely made."""
+    for part in _STATEMENT_START.split("\n" + mask(source).text):
+        if part.startswith(("from ", "import ")) and (statement := plain_import(part)):
+            yield statement, True
+        elif part.startswith("try:"):
+            yield from ((statement, False) for statement in imports_under_try(part))
+
+
+def imports_under_try(text: str) -> Iterator[ImportStatement]:
+    return filter(None, map(plain_import, _IMPORT_IN_BLOCK.findall(text.partition("\nexcept")[0])))
 
 
 def _row(whole: str, start: int, end: int) -> Row:
@@ -80,8 +90,7 @@ def _row(whole: str, start: int, end: int) -> Row:
         return start, end, statement, None, False, 0, False, (), True, ()
     if text.startswith(_NEVER) and not _ELSE.search(text):
         return start, end, None, None, False, 0, True, (), False, ()
-    first_calls = tuple(map(intern, names_called_in(text[:200])[:2])) if "(" in text else ()
-    return start, end, None, None, False, 0, False, names_bound_in(text), acts_plainly(text), first_calls
+    return start, end, None, None, False, 0, False, names_bound_in(text), acts_plainly(text), leads_in(text)
 
 
 @lru_cache(maxsize=2**10)

@@ -6,7 +6,6 @@ order. A wrong guess costs only time, since an outline is used for no file but t
 
 import marshal
 import os
-import re
 import select
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -15,10 +14,15 @@ from itertools import accumulate
 from multiprocessing.connection import Connection
 
 from libaudit.files.contents import OnDisk
-from libaudit.hosts.python.text.outline import Outline, decode_source, modules_named, outline_of, plain_import
+from libaudit.hosts.python.text.outline import (
+    Outline,
+    decode_source,
+    imports_under_try,
+    modules_named,
+    outline_of,
+)
 
 _LARGEST_FILE = 2**22
-_IMPORT_IN_BLOCK = re.compile(r"\n {2,4}((?:from \S+ )?import (?:\([^()]*\)|.*))")
 
 
 def serve() -> None:
@@ -94,7 +98,7 @@ def _imported_by(outline: Outline, package: str) -> Iterator[str]:
         if statement:
             yield from modules_named(statement, package)
         elif outline.text.startswith("try:", start):
-            for inner in filter(None, map(plain_import, _IMPORT_IN_BLOCK.findall(outline.text, start, end))):
+            for inner in imports_under_try(outline.text[start:end]):
                 yield from modules_named(inner, package)
 
 

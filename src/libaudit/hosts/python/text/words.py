@@ -34,6 +34,9 @@ _ACTS = tuple(
 )
 """A search for each, since `re` is ten times as quick with a fixed start as with alternatives."""
 _CALLED = re.compile(r"\(([\w.]++)")
+_THREE_PARTS = re.compile(r"\.\w++\.\w")
+_LENGTH_WITH_CALLS = 200
+_MOST_LEADS = 8
 _OPENING_WORDS = (
     "CDLL", "cdll", "dlopen", "LoadLibrary", "find_library", "WinDLL", "windll", "PyDLL", "dll_directory",
 )  # fmt: skip
@@ -55,6 +58,17 @@ def names_in(code: str) -> set[str]:
 def names_called_in(text: str) -> list[str]:
     """In order. The text is searched backwards, where each starts with a bracket."""
     return [name[::-1] for name in reversed(_CALLED.findall(text[::-1])) if name[-1] not in ".0123456789"]
+
+
+def leads_in(text: str) -> tuple[str, ...]:
+    """The first names that are called, and those that may be a lazy package's submodule, as `np.random`."""
+    called = names_called_in(text[:_LENGTH_WITH_CALLS])[:2] if "(" in text else []
+    if _THREE_PARTS.search(text):
+        parts = (name.split(".") for name in names_in(code_in(text)))
+        called += sorted({f"{part[0]}.{part[1]}" for part in parts if len(part) > 2 and part[0]})[
+            :_MOST_LEADS
+        ]
+    return tuple(map(intern, called))
 
 
 def acts_plainly(text: str) -> bool:
