@@ -37,9 +37,13 @@ def _print_version(wanted: bool) -> None:
 
 @app.callback()
 def _main_options(
+    context: typer.Context,
     version: Annotated[
         bool,
         typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit."),
     ] = False,
 ) -> None:
     """Predict native library conflicts in a Python environment, without running it."""
+    from libaudit.hosts.python.text.read_ahead import reading_ahead
+
+    context.with_resource(reading_ahead())

@@ -34,11 +34,9 @@ def _run() -> None:
     import typer
 
     from libaudit.cli.app import app
-    from libaudit.hosts.python.text.read_ahead import reading_ahead
 
     try:
-        with reading_ahead():
-            app(prog_name="libaudit")
+        app(prog_name="libaudit")
     except SystemExit as ending:
         # typer turns these two into status 1, which here means findings.
         cause = ending.__context__
