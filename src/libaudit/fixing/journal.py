@@ -25,6 +25,8 @@ VERSION = 1
 FOLDER = ".libaudit"
 _RECORD = re.compile(r".*\.(dist-info|egg-info)|.*-[^-]+-[^-]+\.json")
 _LISTS = ("trees", "documents", "shelves", "other_records")
+_INSTALLER_NOTES = (".dist-info/REQUESTED", ".dist-info/RECORD")
+"""`uv sync` rewrites them to say who asked for a package, and leaves the package as it is."""
 _INSTALLER_DRAFT = re.compile(r"\.tmp[A-Za-z0-9]{6}")
 
 
@@ -120,7 +122,8 @@ class Journal:
         later = set(self.other_records) ^ (_records_in(self.shelves) - self.before.keys())
         if after is not None:
             copies = self._copies
-            changed = (path for path in after if after[path] != entry_at(path, path in self.documents))
+            ours = (path for path in after if not path.endswith(_INSTALLER_NOTES))
+            changed = (path for path in ours if after[path] != entry_at(path, path in self.documents))
             # pixi writes conda-meta/history back as it was, at its next run.
             later |= {path for path in changed if not snapshots.is_as_saved(path, copies.get(path))}
             made = (tree for tree in self.trees if self.before.get(tree) is None)
