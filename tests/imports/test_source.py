@@ -4,6 +4,7 @@ import textwrap
 
 import pytest
 
+from libaudit.hosts.python.evaluator import toplevel
 from tests.support.building import Venv, alarms, compile_library
 from tests.support.elf_writer import SharedObject
 
@@ -84,6 +85,18 @@ SOURCES = {
             @at_once
             def never_called_by_anyone(self, first_argument, second_argument):
                 return first_argument + second_argument""",
+    "attribute of a base that is often made": """
+        class Base:
+            def __init__(self, name):
+                self.name = name
+        class Moved(Base):
+            def __init__(self, name):
+                super().__init__(name)
+            def __getattr__(self, name):
+                from . import two
+        for moved in [Moved(str(number)) for number in range(40)]:
+            sys.modules["app.moved" + moved.name] = sys
+        from . import one""",
     "comment after a decorator": "@staticmethod  # first,\ndef now():\n    from . import one\nnow()",
     "docstring": "\"\"\"\nfrom . import one\n\"\"\"\ntext = '''\nimport app.two\n'''",
     "quotes in a comment": '# """\nfrom . import one\n# """',
@@ -167,6 +180,39 @@ SOURCES = {
             pass""",
 }
 
+EVEN_WHEN_SKIMMED = {
+    "package that stands in for itself": "from .replaced import inner",
+    "hook that a class decorates": "from .hooked import inner",
+    "lazy submodule": "from . import lazy\nKIND = lazy.inner.__name__",
+    "name that leads back to itself": "from . import circle",
+}
+SUBPACKAGES = {
+    "replaced": """
+        import sys, types
+        class StandIn(types.ModuleType):
+            def __init__(self, module):
+                super().__init__(module.__name__)
+                self.module = module
+            def __getattr__(self, name):
+                return self.module.__getattribute__(name)
+        sys.modules[__name__] = StandIn(sys.modules[__name__])""",
+    "hooked": """
+        import pickle
+        def refusing(kind):
+            def hook(name):
+                raise AttributeError(name)
+            return hook
+        @pickle.loads(pickle.dumps(refusing))
+        class __getattr__:
+            pass""",
+    "lazy": """
+        import importlib
+        def __getattr__(name):
+            return importlib.import_module("." + name, __name__)""",
+    "circle": "from .choice import *\nkept = [fast]\nfrom . import inner",
+}
+CHOICE = "import time\nfast = None\nif time.time() < 5:\n    from app.circle import fast\n"
+
 
 @pytest.fixture(scope="module")
 def app(tmp_path_factory):
@@ -180,6 +226,10 @@ def app(tmp_path_factory):
     package.extension("provider.c", name="giver")
     package.library("lib/libplain.so")
     package.file("sub/__init__.py", "from . import inner\n")
+    for name, source in SUBPACKAGES.items():
+        package.file(f"{name}/__init__.py", textwrap.dedent(source) + "\n")
+        package.extension(name=f"{name}/inner")
+    package.file("circle/choice.py", CHOICE)
     package.file("settings.py", "import os\nFAST = os.name == 'posix'\n")
     package.file("loading.py", PRELUDE + "def start():\n    return ctypes.CDLL(HERE + '/lib/libplain.so')\n")
     stand_in = venv.package("packaging", "__version__ = '10.1'\n", version="10.1")
@@ -187,8 +237,19 @@ def app(tmp_path_factory):
     return venv, package
 
 
-@pytest.mark.parametrize("source", SOURCES.values(), ids=SOURCES)
-def test_predicts_what_an_import_maps(app, source):
+@pytest.mark.parametrize("name", SOURCES | EVEN_WHEN_SKIMMED)
+def test_predicts_what_an_import_maps(app, name):
+    compare_with_the_real_import(app, (SOURCES | EVEN_WHEN_SKIMMED)[name])
+
+
+@pytest.mark.parametrize("source", EVEN_WHEN_SKIMMED.values(), ids=EVEN_WHEN_SKIMMED)
+def test_predicts_what_a_skimmed_import_maps(app, source, monkeypatch):
+    monkeypatch.setattr(toplevel, "_STEPS_IN_FULL", -1)
+    monkeypatch.setattr(toplevel, "_STEPS_AT_STAKE", -1)
+    compare_with_the_real_import(app, source)
+
+
+def compare_with_the_real_import(app, source):
     venv, package = app
     package.file("__init__.py", PRELUDE + textwrap.dedent(source) + "\n")
     real = venv.run("import app; print(open('/proc/self/maps').read())")
@@ -200,6 +261,7 @@ def test_predicts_what_an_import_maps(app, source):
     assert {p for p in report.loaded if p.startswith(own)} == {
         p for p in real.stdout.split() if p.startswith(own)
     }
+    assert not [gap for gap in report.gaps if "steps" in gap.reason]
     assert not report.fails()
 
 
@@ -275,6 +337,20 @@ def test_a_call_that_does_not_parse_is_reported(app):
     venv, package = app
     package.file("__init__.py", "import ctypes\nctypes.CDLL('libplain.so' 1)\n")
     assert "app/__init__.py" in venv.scan("app").limits[0]
+
+
+def test_what_a_compiled_modules_source_tries_is_loaded_and_may_fail(venv, tmp_path):
+    package = venv.package("app")
+    package.extension()
+    other = package.extension(name="other")
+    package.extension(name="_broken", links=[compile_library(tmp_path / "libgone.so", "provider.c")])
+    tries = (
+        f"try:\n    from app import {name}\nexcept ImportError:\n    pass\n" for name in ("other", "_broken")
+    )
+    package.file("_core.pyx", "".join(tries))
+    report = venv.scan("app")
+    assert str(other) in report.loaded
+    assert not report.fails()
 
 
 def test_imports_in_what_a_compiled_modules_source_includes(venv):

@@ -141,13 +141,23 @@ def value_acts(ev: Evaluator, value: Value, seen: "_Search | None" = None) -> bo
             return _definition_acts(ev, value.holder.frame.namespace, value.holder.frame.statement, seen)
         return _name_acts(ev, value.holder, value.name, seen)
     if isinstance(value, Either):
-        return any(value_acts(ev, option, seen) for option in value.options)
+        return _any_option_acts(ev, value, seen)
     if isinstance(value, list | tuple | dict):
         items = value.values() if isinstance(value, dict) else value
         return any(
             value_acts(ev, item, seen) for item in items if isinstance(item, Function | Class | Library)
         )
     return isinstance(value, Library | Lazy)
+
+
+def _any_option_acts(ev: Evaluator, choice: Either, seen: "_Search | None") -> bool:
+    if choice in ev.memory.open_choices:
+        return False
+    ev.memory.open_choices.add(choice)
+    try:
+        return any(value_acts(ev, option, seen) for option in choice.options)
+    finally:
+        ev.memory.open_choices.remove(choice)
 
 
 def _name_acts(ev: Evaluator, namespace: Namespace, dotted: str, seen: "_Search | None") -> bool:

@@ -1,5 +1,6 @@
 """Reads and writes attributes, as Python looks them up."""
 
+import re
 from functools import partial
 
 from libaudit.hosts.python.evaluator.branching import one_of
@@ -163,9 +164,17 @@ def _of_instance(ev: Evaluator, instance: Instance, name: str) -> Value:
             ev.store(instance.attributes, name, result)
         return result
     if (hook := inherited(ev, classes, "__getattr__")) is not UNSET:
+        if instance.is_open and _is_assigned_in(classes, name):
+            return UNKNOWN
         return ev.call(bind(ev, hook, instance, instance.of), [name])
     is_open = instance.is_open or not isinstance(instance.of, Class) or instance.of.is_open
     return UNKNOWN if is_open or name.startswith("__") else UNSET
+
+
+def _is_assigned_in(classes: list[Value], name: str) -> bool:
+    """Then a method that was not followed has set it, and the hook for missing names is not asked."""
+    assignment = re.compile(rf"\.{re.escape(name)} *(?::[^=\n]+)?=(?!=)")
+    return any(isinstance(kind, Class) and assignment.search(kind.frame.statement.text) for kind in classes)
 
 
 def _of_class(ev: Evaluator, kind: Class, name: str) -> Value:

@@ -101,8 +101,15 @@ def call_for_effect(ev: Evaluator, callee: Value, arguments: Sequence[Value], ke
     """A call whose result is dropped is not followed once it has often proved to have no effect."""
     function = callee.callee if isinstance(callee, Bound) else callee
     if isinstance(function, Function) and _is_worn_out(ev, function):
-        return UNKNOWN
+        return _pass_over(callee.arguments if isinstance(callee, Bound) else arguments)
     return call(ev, callee, arguments, keywords)
+
+
+def _pass_over(arguments: Sequence[Value]) -> Value:
+    """A method that is not followed may have set attributes."""
+    if arguments and type(arguments[0]) is Instance:
+        arguments[0].is_open = True
+    return UNKNOWN
 
 
 def _call_model(ev: Evaluator, name: str, arguments: list[Value], keywords: Table) -> Value:
@@ -162,7 +169,7 @@ def _call_function(ev: Evaluator, function: Function, arguments: Sequence[Value]
     if not is_own and quiet_calls[function.node] > (
         2 if ev.is_brief else math.inf if acts else 8 * MAX_QUIET_CALLS
     ):
-        return UNKNOWN
+        return _pass_over(arguments)
     if isinstance(function.node, ast.FunctionDef) and body_of(function.node) is None:
         if acts:
             ev.gap(GapKind.SOURCE, f"{function.node.name} does not parse")
@@ -177,7 +184,7 @@ def _call_function(ev: Evaluator, function: Function, arguments: Sequence[Value]
         if not held_back:
             raise
         quiet_calls[function.node] += MAX_QUIET_CALLS
-        return UNKNOWN
+        return _pass_over(arguments)
     finally:
         ev.steps_left += held_back
         if ev.process.effects != effects or quiet_calls[function.node] < 0:
@@ -267,8 +274,8 @@ def _instantiate(ev: Evaluator, kind: Class, arguments: Sequence[Value], keyword
         starter = inherited(ev, classes, "__post_init__")
         arguments, keywords = (), {}
     if starter is not UNSET:
-        # An __init__ that was not followed to its end may have set more.
-        instance.is_open = call(ev, bind(ev, starter, instance, kind), arguments, keywords) is not None
+        returned = call(ev, bind(ev, starter, instance, kind), arguments, keywords)
+        instance.is_open |= returned is not None  # it was not followed to its end, and may have set more
     return instance
 
 

@@ -16,6 +16,7 @@ from libaudit.hosts.python.evaluator.values import (
     UNKNOWN,
     UNSET,
     Class,
+    Either,
     Frame,
     Function,
     Instance,
@@ -85,6 +86,8 @@ class Memory:
 
     may_act: dict[Statement, bool] = field(default_factory=dict)
     may_open: dict[Statement, bool] = field(default_factory=dict)
+    open_choices: set[Either] = field(default_factory=set)
+    """Those that are being looked into. One may name itself, through a package's `import *`."""
     quiet_calls: Counter[object] = field(default_factory=Counter)
     """By function: how often it was followed without any effect. Negative once it has had one."""
     spent: Counter[str] = field(default_factory=Counter)
