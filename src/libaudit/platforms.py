@@ -1,6 +1,6 @@
 """The kind of machine that an environment runs on."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, MutableMapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -57,5 +57,33 @@ class Assumptions:
     """The names of libraries that are taken to have been installed on it."""
 
 
-def changed(variables: Mapping[str, str], changes: Variables) -> dict[str, str]:
-    return {name: value for name, value in {**variables, **changes}.items() if value is not None}
+class ChangedVariables(MutableMapping[str, str]):
+    """Not a copy, which would read them all: a cached result depends on each variable that was read."""
+
+    def __init__(self, base: Mapping[str, str], changes: Variables) -> None:
+        if isinstance(base, ChangedVariables):
+            changes, base = {**base._changes, **changes}, base._base
+        self._base: Mapping[str, str] = base
+        self._changes: dict[str, str | None] = dict(changes)
+
+    def __getitem__(self, name: str) -> str:
+        if (value := self._changes[name] if name in self._changes else self._base[name]) is None:
+            raise KeyError(name)
+        return value
+
+    def __setitem__(self, name: str, value: str) -> None:
+        self._changes[name] = value
+
+    def __delitem__(self, name: str) -> None:
+        self._changes[name] = None
+
+    def __iter__(self) -> Iterator[str]:
+        names = dict.fromkeys([*self._base, *self._changes])
+        return (name for name in names if self._changes.get(name, "") is not None)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
+def changed(variables: Mapping[str, str], changes: Variables) -> ChangedVariables:
+    return ChangedVariables(variables, changes)

@@ -91,6 +91,39 @@ def test_a_library_that_appears_where_none_was_is_seen(scan, contended, tmp_path
     assert scan(env=variables) == (contended.scan(env=variables), True)
 
 
+READERS = {
+    "by name": "wanted = os.environ.get('DEMO_BROKEN') == '1'",
+    "from a copy": "wanted = os.environ.copy().get('DEMO_BROKEN') == '1'",
+    "by its prefix": "wanted = '1' in [v for k, v in os.environ.items() if k.startswith('DEMO_')]",
+    "among the names": "wanted = [k for k in os.environ.keys() if k.endswith('_BROKEN')]",
+}
+
+
+@pytest.mark.parametrize("reader", READERS.values(), ids=READERS)
+def test_only_the_variables_that_are_read_count(scan, contended, cache, monkeypatch, reader):
+    source = f"import ctypes, os\n{reader}\nif wanted:\n    ctypes.CDLL('libabsent.so.9')\n"
+    contended.package("demo", source)
+    (contended.site / "demo.pth").write_text("import os; os.environ.get('DEMO_PATH')\n")
+    monkeypatch.setenv("SLURM_PROCID", "0")
+    first, _ = scan(imports=["demo"])
+    assert alarms(first) == []
+
+    monkeypatch.setenv("SLURM_PROCID", "17")
+    assert scan(imports=["demo"]) == (first, False)
+
+    monkeypatch.setenv("DEMO_BROKEN", "1")
+    assert alarms(scan(imports=["demo"])[0]) == ["error load-missing-library"]
+
+
+def test_the_value_of_a_variable_is_not_stored(scan, contended, cache, monkeypatch):
+    contended.package("demo", "import os\nif not os.environ['DEMO_TOKEN']:\n    import json\n")
+    monkeypatch.setenv("DEMO_TOKEN", "hunter2")
+    scan(imports=["demo"])
+    (entry,) = (zlib.decompress(path.read_bytes()) for path in cache.iterdir())
+    assert b"DEMO_TOKEN" in entry
+    assert b"hunter2" not in entry
+
+
 def test_an_upgrade_of_libaudit_is_seen(scan, tmp_path, monkeypatch):
     (code := tmp_path / "code").mkdir()
     monkeypatch.setattr(recall, "_OWN_CODE", str(code))

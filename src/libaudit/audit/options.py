@@ -1,12 +1,12 @@
 """What the user can say about an audit, checked once."""
 
-import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from libaudit.errors import UsageError
+from libaudit.files.sightings import OWN_VARIABLES
 from libaudit.platforms import Assumptions, changed
 from libaudit.process.entry import Entry
 from libaudit.systems import named
@@ -35,9 +35,9 @@ class Options:
     activates_conda: bool = True
     """False for a real run, which had only the variables that it was given."""
 
-    def variables(self) -> dict[str, str]:
+    def variables(self) -> Mapping[str, str]:
         """For a target on this host. A root or an image inherits none of them."""
-        return changed(os.environ, self.overrides)
+        return changed(OWN_VARIABLES, self.overrides)
 
 
 def parse_assumptions(

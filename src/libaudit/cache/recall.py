@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -20,7 +21,8 @@ from libaudit.targets.projects import is_environment
 Result = TypeVar("Result", Report, Explanation)
 SETTLING_NS = 2 * 10**9
 """A file that has changed since could change again within one tick of its file system's clock."""
-_OF_THE_SHELL = ("_", "OLDPWD", "SHLVL")
+_IN_THE_KEY = re.compile(r"HOME$|PATH$|LANG|LC_|_?PYTHON|LIBAUDIT_|(DY)?LD_")
+"""What Python itself reads, and what people switch to and fro. Other variables count once they are read."""
 _OWN_CODE = os.path.dirname(os.path.dirname(__file__))
 
 
@@ -58,7 +60,7 @@ def _applies(paths: Sequence[str], options: Options) -> bool:
 
 
 def _key(kind: str, question: object, target: object, options: Options) -> str:
-    variables = sorted(pair for pair in os.environ.items() if pair[0] not in _OF_THE_SHELL)
+    variables = sorted(pair for pair in os.environ.items() if _IN_THE_KEY.match(pair[0]))
     asked = (kind, question, target, vars(options) | {"progress": None}, os.getcwd(), variables)
     machine = (os.uname(), os.getuid(), os.getgroups(), sys.version, *_own_files())
     return hashlib.sha256(ascii((asked, machine)).encode()).hexdigest()

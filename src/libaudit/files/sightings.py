@@ -1,14 +1,16 @@
-"""Notes what an audit sees of the disk, so that a later one can tell whether any of it has changed."""
+"""Notes what an audit sees of the disk and the variables, so that a later one can tell what has changed."""
 
+import hashlib
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 Mark = list[int]
 """An error's number; or a mode, and for what has contents its inode, size, `mtime` and `ctime`."""
+_ALL_NAMES = "="
 
 
 @dataclass
@@ -17,11 +19,15 @@ class Sightings:
     """What was only looked up, without following a link."""
     contents: dict[str, Mark] = field(default_factory=dict)
     """What was read or listed."""
+    variables: list[str] = field(default_factory=list)
+    """The names of those that were read. `_ALL_NAMES` stands for the list of them."""
+    digest: str = ""
+    """Of their values, which may be secrets."""
 
     def still_hold(self) -> bool:
         names = (_mark(path, is_read=False) == mark for path, mark in self.names.items())
         contents = (_mark(path, is_read=True) == mark for path, mark in self.contents.items())
-        return all(contents) and all(names)
+        return self.digest == _digest(self.variables) and all(contents) and all(names)
 
     @property
     def last_change(self) -> int:
@@ -38,6 +44,7 @@ def watching() -> Iterator[Sightings]:
     token = _watcher.set(sightings := Sightings())
     try:
         yield sightings
+        sightings.digest = _digest(sightings.variables)
     finally:
         _watcher.reset(token)
 
@@ -48,6 +55,33 @@ def note(path: str, is_read: bool) -> None:
         table = sightings.contents if is_read else sightings.names
         if path not in table:
             table[path] = _mark(path, is_read)
+
+
+class _OwnVariables(Mapping[str, str]):
+    def __getitem__(self, name: str) -> str:
+        _note_variable(name)
+        return os.environ[name]
+
+    def __iter__(self) -> Iterator[str]:
+        _note_variable(_ALL_NAMES)
+        return iter(sorted(os.environ))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
+OWN_VARIABLES = _OwnVariables()
+"""`os.environ`, for whatever a result may depend on."""
+
+
+def _note_variable(name: str) -> None:
+    if (sightings := _watcher.get()) and name not in sightings.variables:
+        sightings.variables.append(name)
+
+
+def _digest(names: list[str]) -> str:
+    values = [sorted(os.environ) if name == _ALL_NAMES else os.environ.get(name) for name in names]
+    return hashlib.sha256(ascii(values).encode()).hexdigest()
 
 
 def _mark(path: str, is_read: bool) -> Mark:

@@ -34,7 +34,7 @@ def _drives(files: FileSystem, near: str) -> Iterator[str]:
 
 
 def variable(variables: Mapping[str, str], name: str) -> str | None:
-    return variables.get(name) or next((v for key, v in variables.items() if key.upper() == name), None)
+    return variables.get(name) or next((variables[key] for key in variables if key.upper() == name), None)
 
 
 def system_folders(files: FileSystem, variables: Mapping[str, str]) -> list[str]:

@@ -97,7 +97,7 @@ class Replay:
         self._settle_failures()
         # The log holds no variables, so those that packages set are taken from their source.
         predicted = self.prediction.run
-        run.variables |= {name: predicted.variables[name] for name in predicted.variable_setters}
+        run.variables.update({name: predicted.variables[name] for name in predicted.variable_setters})
         run.variable_setters |= predicted.variable_setters
         run.imported |= predicted.imported
         if self._status:

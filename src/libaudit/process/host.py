@@ -63,7 +63,7 @@ class Host(ABC):
 
     def adopt(self, process: Process) -> Run:
         """The record of a process that has only just started."""
-        run = Run(self, process, dict(process.machine.variables))
+        run = Run(self, process, changed(process.machine.variables, {}))
         run.record(
             Attempt(START_UP, process.started, START_UP.certainty, fatal=bool(process.started.problems))
         )

@@ -11,6 +11,7 @@ from libaudit.loader.process import Process, closure
 from libaudit.loader.records import LoadedObject, Mode, Outcome, Via
 from libaudit.packages.distributions import Distribution
 from libaudit.packages.environment import Environment
+from libaudit.platforms import ChangedVariables, changed
 from libaudit.results import Gap, Place
 
 if TYPE_CHECKING:
@@ -139,7 +140,7 @@ class HostState(ABC):
 class Run:
     host: "Host"
     process: Process
-    variables: dict[str, str]
+    variables: ChangedVariables
     """As they stand after the imports; `process.machine.variables` has them as at the start."""
     requests: list[Request] = field(default_factory=list)
     attempts: list[Attempt] = field(default_factory=list)
@@ -175,7 +176,7 @@ class Run:
         return replace(
             self,
             process=self.process.fork(),
-            variables=dict(self.variables),
+            variables=changed(self.variables, {}),
             requests=list(self.requests),
             attempts=list(self.attempts),
             empty_searches=list(self.empty_searches),

@@ -2,6 +2,7 @@
 
 import os
 
+from libaudit.files.sightings import OWN_VARIABLES
 from libaudit.files.system import FileSystem
 from libaudit.platforms import changed
 from libaudit.targets.base import Subject, Wanted
@@ -14,7 +15,7 @@ def accepts(wanted: Wanted) -> bool:
 
 
 def open_target(wanted: Wanted) -> Subject:
-    variables = changed(os.environ, wanted.overrides)
+    variables = changed(OWN_VARIABLES, wanted.overrides)
     path = os.path.abspath(wanted.path or default_target(variables))
     wanted.progress("reading the environment")
     return open_place(FileSystem(), path, variables, wanted)

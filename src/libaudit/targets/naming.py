@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Mapping, Sequence
 
 from libaudit.errors import TargetError
+from libaudit.files.sightings import OWN_VARIABLES
 from libaudit.files.system import FileSystem
 from libaudit.platforms import Variables, changed
 from libaudit.process.entry import Entry
@@ -24,7 +25,7 @@ def resolve(
     paths: Sequence[str], root: str | None, overrides: Variables, selection: Selection
 ) -> tuple[Sequence[str], list[Entry]]:
     """A project's folder, or a script alone, gives way to its environment."""
-    variables = changed(os.environ, overrides)
+    variables = changed(OWN_VARIABLES, overrides)
     scripts = [path for number, path in enumerate(paths) if _is_script(path, follows=number > 0)]
     rest = [path for path in paths if path not in scripts]
     if not root and not selection.lock_options:

@@ -16,7 +16,7 @@ from libaudit.hosts.python.environment.damage import open_readable
 from libaudit.hosts.python.environment.interpreter import interpreter_in
 from libaudit.packages.environment import Environment
 from libaudit.packages.layout import EXTENSION_NAME
-from libaudit.platforms import Assumptions
+from libaudit.platforms import Assumptions, changed
 from libaudit.results import Gap, GapKind
 from libaudit.targets.base import Other, Subject, Wanted
 from libaudit.targets.bundles import marks
@@ -29,7 +29,7 @@ def open_place(files: FileSystem, path: str, variables: Mapping[str, str], wante
     prefix = programs.conda_prefix_of(files, path) if wanted.activates_conda else None
     stated = activation_of(files, prefix, variables) if prefix else {}
     activated = {name: value for name, value in stated.items() if name not in wanted.overrides}
-    subject = _open(files, path, {**variables, **activated}, wanted)
+    subject = _open(files, path, changed(variables, activated), wanted)
     if activated:
         subject.environment.limits.append(
             f"audited as after conda activate, which sets {listed(activated, 8)}"

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from libaudit.files.sightings import OWN_VARIABLES
 from libaudit.files.system import FileSystem
 from libaudit.packages.environment import Environment
 from libaudit.platforms import Assumptions, changed
@@ -40,7 +41,7 @@ def open_target(wanted: Wanted) -> Subject:
     root = (
         roots.open_root(rest)
         if is_rooted
-        else roots.Root(FileSystem(), changed(os.environ, wanted.overrides))
+        else roots.Root(FileSystem(), changed(OWN_VARIABLES, wanted.overrides))
     )
     environment = installed_alone(root.files, wheels, root.variables, wanted.scratch())
     environment.limits += root.limits

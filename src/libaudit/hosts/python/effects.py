@@ -36,13 +36,7 @@ def answer(context: Context, step: steps.Step, sure: bool) -> Value:
             )
             return UNKNOWN if is_doubtful else state.modules.get(name, UNSET)
         case steps.GetState(name):
-            return (
-                state.path
-                if name == "path"
-                else int(run.mode)
-                if name == "mode"
-                else tuple(run.variables.items())
-            )
+            return state.path if name == "path" else int(run.mode) if name == "mode" else tuple(run.variables)
         case steps.SetState("path", path):
             state.path = path
         case steps.SetState(_, mode):

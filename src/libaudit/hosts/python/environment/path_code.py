@@ -86,7 +86,7 @@ class PathCode:
             "os.path.pardir": "..",
         }
         known["os.pathsep"] = ";" if interpreter.on_windows else ":"
-        known["os.environ"] = dict(self._variables)
+        known["os.environ"] = self._variables
         if version:
             known |= {"sys.version": f"{dotted(version)}.0", "sys.version_info": version}
             known |= {"sys.version_info.major": version[0], "sys.version_info.minor": version[1]}

@@ -57,7 +57,7 @@ class Lookup(NamedTuple):
 
 
 class GetState(NamedTuple):
-    """The value of `sys.path` or of the dlopen flags, or all of `os.environ`."""
+    """The value of `sys.path` or of the dlopen flags, or the names in `os.environ`."""
 
     name: str
 

@@ -1,6 +1,7 @@
 """What Python says of its machine and its installation, and the process's variables and flags."""
 
 import os
+import re
 
 from packaging.version import InvalidVersion, Version
 
@@ -179,6 +180,21 @@ def _update(ev: Evaluator, /, *other: Value, **keywords: Value) -> None:
             _set_variable(ev, key, value)
 
 
-models("os.environ.copy")(lambda ev: dict(ev.ask(GetState("variables"))))
-models("os.environ.items")(lambda ev: list(ev.ask(GetState("variables"))))
-models("os.environ.keys")(lambda ev: [name for name, _ in ev.ask(GetState("variables"))])
+@models("os.environ.copy")
+def _all_variables(ev: Evaluator) -> dict[str, Value]:
+    """Only those whose first word the module has, as `NUMBA`, get a value. Others would defeat the cache."""
+    source = ev.frame.namespace.source
+    text = source.text if source else ""
+    return {
+        name: ev.ask(GetVariable(name)) if _has_first_word(text, name) else UNKNOWN
+        for name in ev.ask(GetState("variables"))
+    }
+
+
+def _has_first_word(text: str, name: str) -> bool:
+    word = name.strip("_").partition("_")[0]
+    return bool(word and word in text and re.search(rf"(?<![^\W_]){re.escape(word)}(?![^\W_])", text))
+
+
+models("os.environ.items")(lambda ev: list(_all_variables(ev).items()))
+models("os.environ.keys")(lambda ev: list(ev.ask(GetState("variables"))))
