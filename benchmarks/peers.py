@@ -54,30 +54,28 @@ def print_verdicts(case_files):
         case for table in tables for case in table["case"].values() if "python" in case or "shell" in case
     ]
     right = {name: {True: 0, False: 0} for name in ["libaudit", *peer_commands()]}
+    judged = {True: 0, False: 0}
     for name in dict.fromkeys(case["environment"] for case in cases):
         with tempfile.TemporaryDirectory() as folder:
             Environment(root := Path(folder, name)).build(recipes[name])
             for case in (case for case in cases if case["environment"] == name):
-                verdicts = _verdicts(case, root)
-                wrong = [tool for tool, trouble in verdicts.items() if trouble != ("sign" in case)]
-                print(
-                    f"{name}: {'fails' if 'sign' in case else 'works'}; wrong: {', '.join(wrong) or 'none'}"
-                )
+                environment, fails = Environment(root, case.get("variables")), "sign" in case
+                if environment.works(case) == fails:
+                    print(f"{name}: left out, since its program {'works' if fails else 'fails'} here")
+                    continue
+                verdicts = _verdicts(case, environment)
+                wrong = [tool for tool, trouble in verdicts.items() if trouble != fails]
+                print(f"{name}: {'fails' if fails else 'works'}; wrong: {', '.join(wrong) or 'none'}")
+                judged[fails] += 1
                 for tool in verdicts.keys() - wrong:
-                    right[tool]["sign" in case] += 1
-    broken = sum("sign" in case for case in cases)
-    print(f"\n| Tool | Of {broken} that fail | Of {len(cases) - broken} that work |\n| --- | --: | --: |")
+                    right[tool][fails] += 1
+    print(f"\n| Tool | Of {judged[True]} that fail | Of {judged[False]} that work |\n| --- | --: | --: |")
     for name, counts in right.items():
         print(f"| {name} | {counts[True]} | {counts[False]} |")
 
 
-def _verdicts(case, root):
-    site = next(root.glob("lib/python3.*/site-packages")).resolve()
-    settings = {
-        k: v.replace("$ENV", str(root)).replace("$SITE", str(site))
-        for k, v in case.get("variables", {}).items()
-    }
-    variables = os.environ | {"PATH": f"{root}/bin:{os.environ['PATH']}"} | settings
+def _verdicts(case, environment):
+    root, site, variables = environment.path, environment.site.resolve(), environment.variables
     imports = case["import"].split(",") if "import" in case else []
     places = (
         [place for name in imports for place in site.glob(f"{Path(name).name.partition('.')[0]}*")]

@@ -68,7 +68,7 @@ class Environment:
         program = '"$ENV/bin/python" -Bc "$0"' if "python" in case else 'bash -c "$0"'
         command = [*OFFLINE, "bash", "-c", f"{before}\n{program}", case.get("python") or case["shell"]]
         said, status = run(command, self.variables, case.get("seconds", 120), self.path.parent)
-        return status == 0 and not re.search(case["sign"], said)
+        return status == 0 and not ("sign" in case and re.search(case["sign"], said))
 
     def modules(self):
         folders = {path.parent.name for path in self.site.glob("*/__init__.py")}
