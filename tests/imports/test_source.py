@@ -16,6 +16,14 @@ except ImportError as error:
     if "No module named" not in str(error):
         raise
 """
+DISPATCHED = """
+import functools
+@functools.singledispatch
+def describe(value):
+    from . import broken
+describe.register(int, str)
+describe(1)
+"""
 SOURCES = {
     "plain": "from . import one",
     "absolute": "import app.one as first, app.sub.inner",
@@ -184,6 +192,8 @@ EVEN_WHEN_SKIMMED = {
     "package that stands in for itself": "from .replaced import inner",
     "hook that a class decorates": "from .hooked import inner",
     "lazy submodule": "from . import lazy\nKIND = lazy.inner.__name__",
+    "lazy table": "from .tabled import call",
+    "set by globals()": "ON = True\nglobals()['no'[::-1].upper()] = False\nif ON:\n    from . import two",
     "name that leads back to itself": "from . import circle",
 }
 SUBPACKAGES = {
@@ -209,6 +219,13 @@ SUBPACKAGES = {
         import importlib
         def __getattr__(name):
             return importlib.import_module("." + name, __name__)""",
+    "tabled": """
+        import importlib
+        HOMES = {"call": ".inner"}
+        def __getattr__(name):
+            if name not in HOMES:
+                raise AttributeError(name)
+            return importlib.import_module(HOMES[name], __name__)""",
     "circle": "from .choice import *\nkept = [fast]\nfrom . import inner",
 }
 CHOICE = "import time\nfast = None\nif time.time() < 5:\n    from app.circle import fast\n"
@@ -280,6 +297,7 @@ def compare_with_the_real_import(app, source):
         ("try:\n    from . import broken\nexcept Exception:\n    broken = None", False),
         ("if len(sys.argv) > 5:\n    from . import broken", False),
         ("ctypes.CDLL('libabsent.so.9')", True),
+        (DISPATCHED, False),
     ],
 )
 def test_an_error_only_when_the_failure_leaves_the_import(app, source, fails):
@@ -351,6 +369,15 @@ def test_what_a_compiled_modules_source_tries_is_loaded_and_may_fail(venv, tmp_p
     report = venv.scan("app")
     assert str(other) in report.loaded
     assert not report.fails()
+
+
+@pytest.mark.parametrize(("mark", "is_source"), [("cython_runtime", True), ("by_hand", False)])
+def test_a_py_beside_an_extension_counts_only_if_it_was_compiled(venv, mark, is_source):
+    package = venv.package("app")
+    package.extension("exports.c", defines=["FIRST=first", f'TEXT="{mark}"'])
+    other = package.extension(name="other")
+    package.file("_core.py", "from app import other\n")
+    assert (str(other) in venv.scan("app").loaded) == is_source
 
 
 def test_imports_in_what_a_compiled_modules_source_includes(venv):

@@ -377,7 +377,7 @@ class Importing:
             self.import_name(backend.name)  # the file is searched only where this would fail
         if "numpy" not in self._state.modules and numpy_abi.imports_types(loaded.binary):
             self._import_within("numpy", True)
-        for name, sure in native_imports.imports_in_source(environment, module):
+        for name, sure in native_imports.imports_in_source(environment, module, loaded.binary):
             self._import_within(name, sure and name.partition(".")[0] == module.lineage[0].name)
         for name in native_imports.imports_in_text(environment, module) if self._guesses else ():
             self._import_within(name, False)

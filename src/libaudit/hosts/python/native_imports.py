@@ -14,6 +14,7 @@ _LARGEST_MYPYC_SHIM = 2**16
 _CYTHON_INCLUDE = re.compile(r"""\ninclude ["']([\w./]+)["']""")
 _IMPORTING_CALLS = ("PyImport_ImportModule", "PyImport_Import", "PyCapsule_Import")
 _CFFI_START = "_init_cffi_1_0_external_module"
+_COMPILERS_MARKS = ("cython_runtime", "mypyc")
 _C_APIS = {
     "datetime.datetime_CAPI": "datetime",
     "unicodedata.ucnhash_CAPI": "unicodedata",
@@ -26,13 +27,14 @@ def is_made_by_cffi(binary: Binary) -> bool:
 
 
 @remembered
-def imports_in_source(environment: Environment, module: Module) -> list[tuple[str, bool]]:
+def imports_in_source(environment: Environment, module: Module, binary: Binary) -> list[tuple[str, bool]]:
     """Those of the Cython or Python source that lies beside it, each with whether it is surely made."""
     files = environment.files
     folder, name = os.path.split(module.path)
     paths = (os.path.join(folder, name.partition(".")[0] + suffix) for suffix in (".py", ".pyx"))
     main = next(filter(files.is_file, paths), None)
-    if main is None:
+    # Beside a module that is written in C, a `.py` is its substitute, for PyPy say.
+    if main is None or (main.endswith(".py") and not any(texts_present(binary, m) for m in _COMPILERS_MARKS)):
         return []
 
     def text_of(path: str) -> str:

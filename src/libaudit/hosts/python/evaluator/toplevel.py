@@ -21,6 +21,7 @@ from libaudit.hosts.python.evaluator.values import (
     Value,
     either,
 )
+from libaudit.hosts.python.text.words import computes_import
 from libaudit.results import GapKind
 
 MAX_STEPS = 100_000
@@ -189,6 +190,12 @@ def _run_part(statement: Statement) -> str:
 
 def read_global(ev: Evaluator, namespace: Namespace, name: str) -> Value:
     """UNSET where the module surely has no such name."""
+    if ev.is_brief and ev.frame.namespace is namespace and _imports_by_table(ev.frame):
+        ev.is_brief = False
+        try:
+            return read_global(ev, namespace, name)
+        finally:
+            ev.is_brief = True
     if writers := namespace.writers.get(name):
         if ev.is_brief and _is_not_worth_parsing(writers[-1]):
             return UNKNOWN
@@ -205,6 +212,14 @@ def read_global(ev: Evaluator, namespace: Namespace, name: str) -> Value:
     if value is UNSET and namespace.stars:
         return _from_stars(ev, namespace, name)
     return resolved(ev, value) if isinstance(value, (Member, Either)) else value
+
+
+def _imports_by_table(frame: Frame) -> bool:
+    """A lazy package looks up what to import in a table, which is read even where all else is skimmed."""
+    statement = frame.statement
+    return frame.function is not None and (
+        statement.defines == "__getattr__" or (statement.acts_plainly and computes_import(statement.text))
+    )
 
 
 def _is_not_worth_parsing(statement: Statement) -> bool:

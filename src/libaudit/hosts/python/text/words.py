@@ -27,6 +27,7 @@ _ACTS = tuple(
         "dlopen": "",
         "DLL": "",
         "oad": r"(?<=[lL]oad)_?[lL]ibrary",
+        "globals": r"(?<![\s\S]globals)\(\)\[",  # at the start, where it sets a name that no text shows
         "putenv": "",
         "environ": r"(?:\.(?:setd|upd|pop)|\[[^\n]*\] *\+?=[^=])",
         "sys": r"\.(?:path|meta_path|modules\[[^\n]*\] *=[^=])",
@@ -81,6 +82,10 @@ def _has_acting_word(text: str) -> bool:
         if word in text and search(text):
             return True
     return False
+
+
+def computes_import(text: str) -> bool:
+    return "import_module(" in text or "__import__(" in text
 
 
 def opens_libraries(text: str) -> bool:

@@ -5,7 +5,7 @@ import itertools
 import math
 from collections.abc import Callable
 
-from libaudit.hosts.python.evaluator.branching import perhaps
+from libaudit.hosts.python.evaluator.branching import one_of, perhaps
 from libaudit.hosts.python.evaluator.iteration import for_each, items_of
 from libaudit.hosts.python.evaluator.models.registry import Model, models, pure
 from libaudit.hosts.python.evaluator.operators import combine, get_item, truth
@@ -43,14 +43,19 @@ models("contextlib.suppress")(lambda ev, *kinds: Instance(Ref("contextlib.suppre
 models("contextlib.nullcontext", "contextlib.closing")(lambda ev, value=None: managed(value))
 models("contextlib.ExitStack")(lambda ev: Instance(Ref("contextlib.ExitStack")))
 models("contextlib.ExitStack.__enter__", "functools.unchanged")(lambda ev, value: value)
-models("functools.cache", "functools.update_wrapper", "functools.singledispatch")(
-    lambda ev, function, *_, **__: function
-)
+models("functools.cache", "functools.update_wrapper")(lambda ev, function, *_, **__: function)
+models("functools.singledispatch")(lambda ev, function: Bound(Ref("functools.dispatch"), (function,)))
 models("functools.wraps")(lambda ev, *_, **__: Ref("functools.unchanged"))
 models("functools.lru_cache")(
     lambda ev, first=None, **_: first if isinstance(first, Function | Bound) else Ref("functools.unchanged")
 )
 models("contextlib.contextmanager")(lambda ev, function: Bound(Ref("contextlib.manager_of"), (function,)))
+
+
+@models("functools.dispatch")
+def _dispatch(ev: Evaluator, function: Value, /, *arguments: Value, **keywords: Value) -> Value:
+    """Another function may have been registered for the argument's type."""
+    return one_of(ev, [lambda: ev.call(function, arguments, dict(keywords)), lambda: UNKNOWN])
 
 
 def managed(value: Value) -> Lazy:
