@@ -12,6 +12,7 @@ from pathlib import Path
 
 LIBAUDIT = [sys.executable, "-m", "libaudit"]
 os.environ["LIBAUDIT_NO_CACHE"] = "1"
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # a real import is timed with its bytecode cached
 REPEATING = ["env", "-u", "LIBAUDIT_NO_CACHE", *LIBAUDIT]
 """With the cache, which the first round of `measure` fills."""
 
