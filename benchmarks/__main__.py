@@ -43,8 +43,10 @@ def print_speed(environment, library, rounds):
 
 
 def print_import_speed(environment, modules, rounds):
+    importing = [Path(environment, "bin/python"), "-c", f"import {modules}"]
+    subprocess.run(importing, check=True)
     commands = {
-        "importing them": [Path(environment, "bin/python"), "-c", f"import {modules}"],
+        "importing them": importing,
         "first `--import`": [*LIBAUDIT, "scan", environment, "--import", modules],
         "repeated `--import`": [*REPEATING, "scan", environment, "--import", modules],
     }

@@ -3,6 +3,7 @@
 import os
 import re
 import select
+import shlex
 import statistics
 import subprocess
 import sys
@@ -30,8 +31,12 @@ def run_once(command):
     ending = os.pidfd_open(child.pid)
     while not select.select([ending], [], [], 0.05)[0]:
         peak = max(peak, _kilobytes_under(child.pid))
-    _, child.returncode, usage = os.wait4(child.pid, 0)
+    _, status, usage = os.wait4(child.pid, 0)
     os.close(ending)
+    child.returncode = os.waitstatus_to_exitcode(status)
+    # One that gives up would look quick. Status 1 is for findings, and the peers have their own.
+    if "libaudit" in command and child.returncode not in (0, 1):
+        sys.exit(f"{shlex.join(map(str, command[:9]))} ended with status {child.returncode}")
     return Cost(time.perf_counter() - started, max(peak, usage.ru_maxrss) / 1024)
 
 
