@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from libaudit.errors import UsageError
-from libaudit.files.sightings import OWN_VARIABLES
-from libaudit.platforms import Assumptions, changed
+from libaudit.files.variables import own_variables
+from libaudit.platforms import Assumptions
 from libaudit.process.entry import Entry
 from libaudit.systems import named
 from libaudit.targets.selection import Selection
@@ -37,7 +37,7 @@ class Options:
 
     def variables(self) -> Mapping[str, str]:
         """For a target on this host. A root or an image inherits none of them."""
-        return changed(OWN_VARIABLES, self.overrides)
+        return own_variables(self.overrides)
 
 
 def parse_assumptions(

@@ -14,6 +14,7 @@ from libaudit.cache import folder
 from libaudit.cache.records import decoded, encoded
 from libaudit.files.sightings import Sightings, watching
 from libaudit.files.system import is_within
+from libaudit.files.variables import digest_of
 from libaudit.results import Explanation, Report
 from libaudit.targets.naming import default_target
 from libaudit.targets.projects import is_environment
@@ -35,15 +36,17 @@ def recalled(
     key = _key(kind.__name__, question, paths or default_target(options.variables()), options)
     with suppress(LookupError, TypeError, ValueError, AttributeError, RecursionError):
         entry = folder.read(key)
-        result = decoded(entry["result"])
-        if entry["key"] == key and isinstance(result, kind) and Sightings(**entry["seen"]).still_hold():
+        result, seen = decoded(entry["result"]), Sightings(**entry["seen"])
+        is_same = entry["key"] == key and entry["values"] == digest_of(seen.variables)
+        if is_same and isinstance(result, kind) and seen.files_still_hold():
             return result
     start = time.time_ns()
     with watching() as seen:
         fresh = work()
     report = fresh if isinstance(fresh, Report) else fresh.report
     if seen.last_change < start - SETTLING_NS and not report.unreadable:
-        folder.write(key, {"key": key, "seen": vars(seen), "result": encoded(fresh)})
+        values = digest_of(seen.variables)
+        folder.write(key, {"key": key, "seen": vars(seen), "values": values, "result": encoded(fresh)})
     return fresh
 
 

@@ -1,16 +1,14 @@
 """Notes what an audit sees of the disk and the variables, so that a later one can tell what has changed."""
 
-import hashlib
 import os
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 Mark = list[int]
 """An error's number; or a mode, and for what has contents its inode, size, `mtime` and `ctime`."""
-_ALL_NAMES = "="
 
 
 @dataclass
@@ -20,14 +18,12 @@ class Sightings:
     contents: dict[str, Mark] = field(default_factory=dict)
     """What was read or listed."""
     variables: list[str] = field(default_factory=list)
-    """The names of those that were read. `_ALL_NAMES` stands for the list of them."""
-    digest: str = ""
-    """Of their values, which may be secrets."""
+    """The names of those that were read."""
 
-    def still_hold(self) -> bool:
+    def files_still_hold(self) -> bool:
         names = (_mark(path, is_read=False) == mark for path, mark in self.names.items())
         contents = (_mark(path, is_read=True) == mark for path, mark in self.contents.items())
-        return self.digest == _digest(self.variables) and all(contents) and all(names)
+        return all(contents) and all(names)
 
     @property
     def last_change(self) -> int:
@@ -44,7 +40,6 @@ def watching() -> Iterator[Sightings]:
     token = _watcher.set(sightings := Sightings())
     try:
         yield sightings
-        sightings.digest = _digest(sightings.variables)
     finally:
         _watcher.reset(token)
 
@@ -57,31 +52,9 @@ def note(path: str, is_read: bool) -> None:
             table[path] = _mark(path, is_read)
 
 
-class _OwnVariables(Mapping[str, str]):
-    def __getitem__(self, name: str) -> str:
-        _note_variable(name)
-        return os.environ[name]
-
-    def __iter__(self) -> Iterator[str]:
-        _note_variable(_ALL_NAMES)
-        return iter(sorted(os.environ))
-
-    def __len__(self) -> int:
-        return sum(1 for _ in self)
-
-
-OWN_VARIABLES = _OwnVariables()
-"""`os.environ`, for whatever a result may depend on."""
-
-
-def _note_variable(name: str) -> None:
+def note_variable(name: str) -> None:
     if (sightings := _watcher.get()) and name not in sightings.variables:
         sightings.variables.append(name)
-
-
-def _digest(names: list[str]) -> str:
-    values = [sorted(os.environ) if name == _ALL_NAMES else os.environ.get(name) for name in names]
-    return hashlib.sha256(ascii(values).encode()).hexdigest()
 
 
 def _mark(path: str, is_read: bool) -> Mark:

@@ -2,9 +2,8 @@
 
 import os
 
-from libaudit.files.sightings import OWN_VARIABLES
 from libaudit.files.system import FileSystem
-from libaudit.platforms import changed
+from libaudit.files.variables import own_variables
 from libaudit.targets.base import Subject, Wanted
 from libaudit.targets.naming import default_target
 from libaudit.targets.places import open_place
@@ -15,7 +14,7 @@ def accepts(wanted: Wanted) -> bool:
 
 
 def open_target(wanted: Wanted) -> Subject:
-    variables = changed(OWN_VARIABLES, wanted.overrides)
+    variables = own_variables(wanted.overrides)
     path = os.path.abspath(wanted.path or default_target(variables))
     wanted.progress("reading the environment")
     return open_place(FileSystem(), path, variables, wanted)

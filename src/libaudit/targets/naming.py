@@ -6,9 +6,9 @@ import shutil
 from collections.abc import Mapping, Sequence
 
 from libaudit.errors import TargetError
-from libaudit.files.sightings import OWN_VARIABLES
 from libaudit.files.system import FileSystem
-from libaudit.platforms import Variables, changed
+from libaudit.files.variables import own_variables
+from libaudit.platforms import Variables
 from libaudit.process.entry import Entry
 from libaudit.targets.bundles.marks import is_zip_application
 from libaudit.targets.projects import environment_in, environment_of_project
@@ -25,7 +25,7 @@ def resolve(
     paths: Sequence[str], root: str | None, overrides: Variables, selection: Selection
 ) -> tuple[Sequence[str], list[Entry]]:
     """A project's folder, or a script alone, gives way to its environment."""
-    variables = changed(OWN_VARIABLES, overrides)
+    variables = own_variables(overrides)
     scripts = [path for number, path in enumerate(paths) if _is_script(path, follows=number > 0)]
     rest = [path for path in paths if path not in scripts]
     if not root and not selection.lock_options:

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from libaudit.files.sightings import OWN_VARIABLES
 from libaudit.files.system import FileSystem
+from libaudit.files.variables import own_variables
 from libaudit.packages.environment import Environment
-from libaudit.platforms import Assumptions, changed
+from libaudit.platforms import Assumptions
 from libaudit.targets import local, roots
 from libaudit.targets.base import Subject, Wanted
 from libaudit.wording import canonical_name, listed
@@ -38,11 +38,7 @@ def open_target(wanted: Wanted) -> Subject:
         )
         _note_given(environment, wheels, wanted.assumptions)
         return replace(before, environment=environment, before=before.environment, additions=names)
-    root = (
-        roots.open_root(rest)
-        if is_rooted
-        else roots.Root(FileSystem(), changed(OWN_VARIABLES, wanted.overrides))
-    )
+    root = roots.open_root(rest) if is_rooted else roots.Root(FileSystem(), own_variables(wanted.overrides))
     environment = installed_alone(root.files, wheels, root.variables, wanted.scratch())
     environment.limits += root.limits
     environment.gaps += root.gaps

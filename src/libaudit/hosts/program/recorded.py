@@ -9,7 +9,7 @@ from libaudit.hosts.program import calls
 from libaudit.hosts.program.host import ProgramHost
 from libaudit.loader.records import Machine, Mode, Program
 from libaudit.packages.environment import Environment
-from libaudit.platforms import Assumptions, Variables
+from libaudit.platforms import Assumptions, Variables, changed
 from libaudit.process.run import Attempt, Certainty, Request, Run
 
 _SEARCH = "LD_LIBRARY_PATH"
@@ -52,7 +52,8 @@ class RecordedHost(ProgramHost):
         is_replaced = bool(given) and start == len(seen)
         now = [] if is_replaced else self._folders(machine.variables.get(_SEARCH))
         folders = [*seen[:start], *now, *(folder for folder in seen[start:] if folder not in given)]
-        return replace(machine, variables={**machine.variables, _SEARCH: ":".join(dict.fromkeys(folders))})
+        path = ":".join(dict.fromkeys(folders))
+        return replace(machine, variables=changed(machine.variables, {_SEARCH: path}))
 
     def _folders(self, setting: str | None) -> list[str]:
         folders = (setting or "").split(":")

@@ -11,13 +11,13 @@ from libaudit.fetching import wheels as engine
 from libaudit.fetching.base import Destination, Fetcher
 from libaudit.files.archives.scratch import MAX_BYTES, Budget
 from libaudit.files.archives.tree import Tree
-from libaudit.files.sightings import OWN_VARIABLES
 from libaudit.files.system import FileSystem, Symlink
+from libaudit.files.variables import own_variables
 from libaudit.hosts.python.environment.opening import open_path
 from libaudit.loader.system import glibc_release, has_system_for, host_platform
 from libaudit.packages.environment import Environment
 from libaudit.packages.layout import Interpreter
-from libaudit.platforms import Platform, changed
+from libaudit.platforms import Platform
 from libaudit.runtimes.cuda import newest_toolkit
 from libaudit.targets import roots
 from libaudit.targets.as_if import no_wheel, python_distributions
@@ -76,7 +76,7 @@ def open_lock(path: str, wanted: Wanted) -> Subject:
 
 def _root_and_platform(source: Source, wanted: Wanted) -> tuple[roots.Root, Platform]:
     """A root is the system of its own platform. For any other it is as foreign as this machine."""
-    here = roots.Root(FileSystem(), changed(OWN_VARIABLES, wanted.overrides))
+    here = roots.Root(FileSystem(), own_variables(wanted.overrides))
     rootless = replace(wanted, paths=[])
     root = roots.open_root(rootless) if roots.accepts(rootless) else here
     if wanted.selection.platforms:

@@ -7,7 +7,7 @@ from libaudit.hosts.python.host import PythonHost
 from libaudit.hosts.python.modules import extension_at
 from libaudit.loader.process import Process
 from libaudit.loader.records import Machine, Mode, Outcome
-from libaudit.platforms import Variables
+from libaudit.platforms import Variables, changed
 from libaudit.process.entry import Entry
 from libaudit.process.run import Certainty, Request, Run
 from libaudit.results import GapKind
@@ -20,7 +20,7 @@ class FrozenHost(PythonHost):
             return machine
         folder = environment.on_target(environment.interpreter.prefix or "")
         path = ":".join(filter(None, [folder, machine.variables.get("LD_LIBRARY_PATH")]))
-        return replace(machine, variables={**machine.variables, "LD_LIBRARY_PATH": path})
+        return replace(machine, variables=changed(machine.variables, {"LD_LIBRARY_PATH": path}))
 
     def launch(self, entry: Entry) -> Run:
         """Then each of the other extensions alone, since something in the bundle may import it."""
