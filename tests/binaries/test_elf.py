@@ -38,6 +38,12 @@ def assert_same_as_pyelftools(path):
             (s["p_offset"], s["p_vaddr"], s["p_filesz"], s["p_memsz"], s["p_align"])
             for s in elf.iter_segments()
         ]
+        sections = {
+            s.name: (s["sh_offset"], s["sh_size"])
+            for s in elf.iter_sections()
+            if s["sh_type"] != "SHT_NOBITS"
+        }
+    assert ours.sections == sections
     visible = [symbol for symbol in symbols if symbol["st_info"]["bind"] != "STB_LOCAL"]
     assert ours.symbols.defined == {s.name for s in visible if s["st_shndx"] != "SHN_UNDEF"}
     assert ours.symbols.undefined == {s.name for s in visible if s["st_shndx"] == "SHN_UNDEF"} & relocated

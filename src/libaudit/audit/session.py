@@ -112,6 +112,7 @@ class Session:
 
     def process(self, requests: Sequence[Request]) -> Audit:
         self.options.progress("simulating the imports")
+        self.host.expect(requests)
         return Audit([self.host.run(requests)], is_one_process=True)
 
     def whole(self, host: Host) -> Audit:

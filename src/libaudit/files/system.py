@@ -59,6 +59,8 @@ class FileSystem:
         self._loops: set[str] = set()
         self._absences = Absences()
         self._entries: dict[str, dict[str, bool]] = {}
+        self._without_links: dict[str, Mapping[str, bool]] = {}
+        """By real folder, the listings whose entries need no look of their own to be resolved."""
         self._spellings: dict[str, dict[str, str]] = {}
         self.unreadable: dict[str, str] = {}
         """Why each file or folder that the audit wanted could not be read."""
@@ -74,6 +76,7 @@ class FileSystem:
         self._loops.clear()
         self._absences = Absences()
         self._entries.clear()
+        self._without_links.clear()
         self._spellings.clear()
 
     def locate(self, path: str) -> str:
@@ -85,6 +88,9 @@ class FileSystem:
         """The path without links, or None when nothing is there."""
         if path in self._real:
             return self._real[path]
+        folder, _, name = path.rpartition(os.sep)
+        if name in self._without_links.get(folder, ()):
+            return path
         try:
             return self._resolve(os.path.join(self.working_folder, path), 0)
         except (_LinkLoop, RecursionError):
@@ -217,7 +223,10 @@ class FileSystem:
             with os.scandir(real) as listing:
                 entries = sorted(listing, key=attrgetter("name"))
             names = dict.fromkeys(map(attrgetter("name"), entries), False)
-            for entry in [entry for entry in entries if not entry.is_file(follow_symlinks=False)]:
+            others = [entry for entry in entries if not entry.is_file(follow_symlinks=False)]
+            if not self.overlay and not any(entry.is_symlink() for entry in others):
+                self._without_links[real] = names
+            for entry in others:
                 if entry.is_symlink():
                     names[entry.name] = self.is_folder(entry.path)
                 elif entry.is_dir():

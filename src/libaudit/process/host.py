@@ -93,6 +93,9 @@ class Host(ABC):
         """What a person would ask for to get the same."""
         return request
 
+    def expect(self, requests: Sequence[Request]) -> None:  # noqa: B027 - most hosts have nothing to prepare
+        """They will be made next. This changes no result."""
+
     @abstractmethod
     def perform(self, run: Run, request: Request) -> bool:
         """Whether it works."""

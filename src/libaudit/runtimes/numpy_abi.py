@@ -46,13 +46,12 @@ def build_of(binary: Binary) -> NumpyBuild | None:
     imports = binary.symbols.undefined
     if "PyImport_ImportModule" not in imports or binary.defines("PyInit__multiarray_umath"):
         return None
-    texts = texts_present(binary, _TABLE, _NEW, _ITERATOR)
-    has_table = _TABLE in texts and "PyCapsule_GetPointer" in imports
-    if not has_table and _ITERATOR not in texts:
+    has_table = "PyCapsule_GetPointer" in imports and bool(texts_present(binary, _TABLE))
+    if not has_table and not texts_present(binary, _ITERATOR):
         return None
-    if _NEW in texts:
+    if texts_present(binary, _NEW):
         return NumpyBuild(True, Use.TABLE if has_table else Use.TYPES)
-    texts |= texts_present(binary, _OLD, _OLDEST, _C_API_FAILURE, _SIZE_CHANGED)
+    texts = texts_present(binary, _ITERATOR, _OLD, _OLDEST, _C_API_FAILURE, _SIZE_CHANGED)
     if texts >= {_ITERATOR, _SIZE_CHANGED} and texts & {_OLD, _OLDEST}:
         return NumpyBuild(False, Use.TYPES)
     if not has_table or not texts & {_OLD, _OLDEST}:

@@ -73,7 +73,7 @@ class ElfBinary(Binary):
     def sections(self) -> Mapping[str, tuple[int, int]]:
         try:
             with viewing(self.contents) as view:
-                return read_sections(view)
+                return read_sections(self.headers.over(view))
         except BadBinary:
             return {}
 

@@ -1,32 +1,27 @@
 """ELF section headers, which only narrow a search of the contents. Any file may lack them (G57)."""
 
-from libaudit.binaries.view import FileView
+import struct
+
+from libaudit.binaries.elf.image import ElfImage
 
 MAX_SECTIONS = 4096
+SHT_NOBITS = 8
 
 
-def read_sections(view: FileView) -> dict[str, tuple[int, int]]:
+def read_sections(image: ElfImage) -> dict[str, tuple[int, int]]:
     """Offset and size by name; empty when the table is absent or damaged."""
-    from elftools.common.utils import struct_parse
-    from elftools.elf.elffile import ELFFile
-
-    try:
-        elf = ELFFile(view.file)
-        table, entry_size, count = elf["e_shoff"], elf["e_shentsize"], min(elf["e_shnum"], MAX_SECTIONS)
-        # Headers alone: building pyelftools' section objects would parse their contents too.
-        headers = [
-            struct_parse(elf.structs.Elf_Shdr, view.file, table + index * entry_size)
-            for index in range(count)
-        ]
-        strings = headers[elf["e_shstrndx"]]
-        names = view.read_some(strings["sh_offset"], min(strings["sh_size"], 2**20))
-    except Exception:  # pyelftools lets many kinds of error out of a damaged table
+    view = image.view
+    header = struct.Struct(image.order + ("40xQ10xHHH" if image.wide else "32xI10xHHH"))
+    entry = struct.Struct(image.order + ("II16xQQ24x" if image.wide else "II8xII16x"))
+    table, entry_size, count, strings = header.unpack(view.read(0, header.size, "header"))
+    count = min(count, MAX_SECTIONS)
+    data = view.read_some(table, count * entry.size)
+    if entry_size != entry.size or len(data) != count * entry.size or strings >= count:
         return {}
+    rows = list(entry.iter_unpack(data))
+    names = view.read_some(rows[strings][2], min(rows[strings][3], 2**20))
     return {
-        names[header["sh_name"] :][:256].partition(b"\0")[0].decode("latin-1"): (
-            header["sh_offset"],
-            header["sh_size"],
-        )
-        for header in headers
-        if header["sh_type"] != "SHT_NOBITS"
+        names[name : name + 256].partition(b"\0")[0].decode("latin-1"): (offset, size)
+        for name, kind, offset, size in rows
+        if kind != SHT_NOBITS
     }

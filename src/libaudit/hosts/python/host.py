@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from libaudit import shell
 from libaudit.binaries.records import Binary
+from libaudit.hosts.python.evaluator.source import expect_imports
 from libaudit.hosts.python.importer import ImportSystem
 from libaudit.hosts.python.known import find_module
 from libaudit.hosts.python.modules import extension_at
@@ -56,6 +57,10 @@ class PythonHost(Host):
         if request not in self._usual:
             self._usual[request] = public_request(self, request)
         return self._usual[request]
+
+    def expect(self, requests: Sequence[Request]) -> None:
+        modules = (find_module(self.environment, r.name) for r in requests if not r.is_library)
+        expect_imports(self.environment, (package for m in modules if m for package in m.lineage))
 
     def perform(self, run: Run, request: Request) -> bool:
         return self.importer.perform(run, request)

@@ -27,8 +27,8 @@ from libaudit.hosts.python.evaluator.values import (
 )
 from libaudit.hosts.python.load_hooks import LOAD_HOOKS
 from libaudit.hosts.python.loading import Context
-from libaudit.hosts.python.memory import Recording, Taken, state_of
-from libaudit.hosts.python.modules import Module, extension_at, finder_of
+from libaudit.hosts.python.memory import Recording, state_of
+from libaudit.hosts.python.modules import Module, extension_at, finder_of, is_standard
 from libaudit.hosts.python.standard_library import is_built_in
 from libaudit.loader.records import LoadedObject, Mode
 from libaudit.process.run import Attempt, Caught, Request, Run
@@ -94,13 +94,13 @@ class Importing:
         caught = self._caught_in(level) if level and is_guarded else _NOTHING
         taken = level.recording.steps if level and level.recording else []
         try:
-            result = self._take(step, sure, caught)
+            result = self._import(name, sure, caught) if name else self._take(step, sure, caught)
         except Raised as raised:
-            taken.append(Taken(step, sure, caught, _gist(raised)))
+            taken.append((step, sure, caught, _gist(raised)))
             raise
         if result is not None or not isinstance(step, steps.Lookup):  # bindings look up thousands
-            taken.append(Taken(step, sure, caught, _gist(result)))
-        if level and name and sure and not caught:
+            taken.append((step, sure, caught, type(result) is Namespace or _gist(result)))
+        if level and name and sure and caught is _NOTHING:
             level.imported.add(name)
         return result
 
@@ -316,9 +316,8 @@ class Importing:
         }
         if module.folders:
             values["__path__"] = list(module.folders)
-        is_standard = environment.owner(module.path).kind == "stdlib"
         is_open = source is None and not (module.kind == "namespace" and module.folders)
-        return Namespace(module, source, values, is_standard, is_open)
+        return Namespace(module, source, values, is_standard(environment, module), is_open)
 
     def _record(self, level: _Level, recording: Recording, namespace: Namespace) -> None:
         level.recording = recording
@@ -336,7 +335,7 @@ class Importing:
         package, memory = level.module.name.partition(".")[0], self._ev.memory
         if memory.spent[package] > memory.allowed.get(package, math.inf) and not namespace.is_standard:
             self.run.skimmed.add(package)
-        recording.reads_state |= steps.SetState in {type(taken.step) for taken in recording.steps}
+        recording.reads_state |= steps.SetState in {type(taken[0]) for taken in recording.steps}
 
     def _replay(self, recording: Recording) -> None:
         modules, files, imported = self._state.modules, self._state.files, self.run.imported
@@ -379,8 +378,11 @@ class Importing:
             self._import_within("numpy", True)
         for name, sure in native_imports.imports_in_source(environment, module, loaded.binary):
             self._import_within(name, sure and name.partition(".")[0] == module.lineage[0].name)
-        for name in native_imports.imports_in_text(environment, module) if self._guesses else ():
-            self._import_within(name, False)
+        if self._guesses:
+            for name in native_imports.imports_in_text(environment, module, loaded.binary):
+                self._import_within(name, False)
+            if "numpy" not in self._state.modules and native_imports.may_import_numpy(loaded.binary):
+                self._import_within("numpy", False)
         return loaded
 
     def _import_within(self, name: str, sure: bool) -> None:

@@ -11,13 +11,8 @@ from libaudit.hosts.python.modules import Module
 from libaudit.packages.distributions import Distribution
 from libaudit.process.run import Attempt, Caught, HostState, Run
 
-
-class Taken(NamedTuple):
-    step: Step
-    sure: bool
-    caught: Caught
-    answer: object
-    """As much of it as the module's further course may depend on."""
+Taken = tuple[Step, bool, Caught, object]
+"""With whether it is sure, and as much of its answer as the module's further course may depend on."""
 
 
 @dataclass(eq=False)

@@ -179,6 +179,12 @@ def finder_of(environment: Environment) -> ModuleFinder:
     )
 
 
+@remembered
+def is_standard(environment: Environment, module: Module) -> bool:
+    is_elsewhere = module.parent and not is_standard(environment, module.parent)
+    return not is_elsewhere and environment.owner(module.path).kind == "stdlib"
+
+
 def extension_at(environment: Environment, file: NativeFile) -> Module | None:
     """The module that this file is, if an import can reach it (P3)."""
     stem = finder_of(environment).extension_name(os.path.basename(file.path))

@@ -15,11 +15,7 @@ _CYTHON_INCLUDE = re.compile(r"""\ninclude ["']([\w./]+)["']""")
 _IMPORTING_CALLS = ("PyImport_ImportModule", "PyImport_Import", "PyCapsule_Import")
 _CFFI_START = "_init_cffi_1_0_external_module"
 _COMPILERS_MARKS = ("cython_runtime", "mypyc")
-_C_APIS = {
-    "datetime.datetime_CAPI": "datetime",
-    "unicodedata.ucnhash_CAPI": "unicodedata",
-    "._multiarray_umath": "numpy",
-}
+_CAPSULES = {"datetime.datetime_CAPI": "datetime", "unicodedata.ucnhash_CAPI": "unicodedata"}
 
 
 def is_made_by_cffi(binary: Binary) -> bool:
@@ -49,13 +45,22 @@ def imports_in_source(environment: Environment, module: Module, binary: Binary) 
 
 
 @remembered
-def imports_in_text(environment: Environment, module: Module) -> list[str]:
+def imports_in_text(environment: Environment, module: Module, binary: Binary) -> list[str]:
     """A guess from the module names that it spells out."""
-    binary = environment.store.examine(module.path)
-    if not isinstance(binary, Binary) or binary.symbols.undefined.isdisjoint(_IMPORTING_CALLS):
+    if binary.symbols.undefined.isdisjoint(_IMPORTING_CALLS):
         return []
     own = re.escape(module.lineage[0].name).encode()
     names = find_all_text(binary, own + rb"(?:\.\w+)+(?=\0)") if module.parent else []
     if binary.size < _LARGEST_MYPYC_SHIM:
         names += find_all_text(binary, rb"(?<=\0)[\w.]+__mypyc(?=\0)")
-    return names + [_C_APIS[text] for text in sorted(texts_present(binary, *_C_APIS))]
+    if "PyCapsule_Import" in binary.symbols.undefined:
+        names += (_CAPSULES[text] for text in sorted(texts_present(binary, *_CAPSULES)))
+    inside = f"{module.name}."  # as the names of most of its functions are
+    return [name for name in names if module.folders or not name.startswith(inside)]
+
+
+@remembered
+def may_import_numpy(binary: Binary) -> bool:
+    """A guess, for one that is not known to."""
+    can_import = not binary.symbols.undefined.isdisjoint(_IMPORTING_CALLS)
+    return can_import and bool(texts_present(binary, "._multiarray_umath"))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from libaudit.binaries.records import Binary
 from libaudit.hosts.python import known
 from libaudit.hosts.python.doubts import note_doubts
+from libaudit.hosts.python.evaluator.source import expect_imports
 from libaudit.hosts.python.modules import Module, extension_at
 from libaudit.hosts.python.needs import Needs
 from libaudit.hosts.python.requests import opens_libraries, top_level_modules
@@ -25,6 +26,8 @@ def survey(host: "PythonHost", progress: Progress) -> list[Profile]:
     """A distribution of plain Python matters only where it builds on one whose import can fail."""
     environment = host.environment
     waiting = [d for d in environment.distributions if d not in environment.files_by_owner]
+    natives = (d for d in environment.files_by_owner if d.kind != "stdlib")
+    expect_imports(environment, (module for d in natives for module in top_level_modules(environment, d)))
     due = [*environment.files_by_owner, *(d for d in waiting if opens_libraries(environment, d))]
     waiting = [d for d in waiting if d not in due]
     profiles: list[Profile] = []

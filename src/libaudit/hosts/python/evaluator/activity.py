@@ -30,6 +30,7 @@ from libaudit.hosts.python.evaluator.values import (
 from libaudit.hosts.python.text.words import acts_plainly, code_in, names_called_in, names_in
 
 MAX_QUIET_CALLS = 16
+MAX_BRIEF_CALLS = 2
 _SETS_ATTRIBUTE = re.compile(r"(\w+)(?:\.\w+)*(?:\.[^\W_]\w*|\._[^\W_]\w*|\[.*\]) *=[^=]|setattr\((\w+)")
 _LARGEST_BINDING = 40_000
 """In a longer source that opens a library, most definitions have nothing to do with it."""
@@ -58,9 +59,18 @@ def follows_everything(ev: Evaluator, namespace: Namespace) -> bool:
     return is_near
 
 
+def is_worn_out(ev: Evaluator, callee: Value) -> bool:
+    """A function that has often proved to have no effect."""
+    return (
+        isinstance(callee, Function)
+        and ev.memory.quiet_calls[callee.node] >= MAX_QUIET_CALLS
+        and not follows_everything(ev, callee.frame.namespace)
+    )
+
+
 def acts_when_run(ev: Evaluator, namespace: Namespace, statement: Statement, is_watched: bool) -> bool:
     if statement.defines:
-        code = "" if namespace.is_standard or ev.is_brief else _run_at_definition(statement)
+        code = "" if namespace.is_standard else _run_at_definition(statement)
         if not code or is_watched:
             return bool(code)
         if acts_plainly(code):
@@ -112,10 +122,11 @@ def value_acts(ev: Evaluator, value: Value, seen: "_Search | None" = None) -> bo
         return False
     if isinstance(value, Ref):
         return value.name in ACTING
-    if isinstance(value, Function | Class):
+    if isinstance(value, (Function, Class)):
         namespace = value.frame.namespace
         if ev.is_brief:
-            return _definition_acts(ev, namespace, value.frame.statement, seen)
+            is_quiet = isinstance(value, Function) and ev.memory.quiet_calls[value.node] > MAX_BRIEF_CALLS
+            return not is_quiet and _definition_acts(ev, namespace, value.frame.statement, seen)
         if seen is None and follows_everything(ev, namespace):
             return True
         if isinstance(value, Function) and ev.memory.quiet_calls[value.node] >= MAX_QUIET_CALLS:
@@ -125,7 +136,7 @@ def value_acts(ev: Evaluator, value: Value, seen: "_Search | None" = None) -> bo
         # What a decorator has wrapped, and what a class inherits.
         held = value.ancestors if isinstance(value, Class) else (value.frame.variables or {}).values()
         inner = (
-            other for other in held if isinstance(other, Function | Class) and other.frame is not value.frame
+            other for other in held if isinstance(other, (Function, Class)) and other.frame is not value.frame
         )
         return any(
             _definition_acts(ev, other.frame.namespace, other.frame.statement, seen) for other in inner
@@ -133,6 +144,8 @@ def value_acts(ev: Evaluator, value: Value, seen: "_Search | None" = None) -> bo
     if isinstance(value, Instance):
         return value_acts(ev, value.of, seen)
     if isinstance(value, Bound):
+        if is_worn_out(ev, value.callee):
+            return False
         return any(value_acts(ev, part, seen) for part in (value.callee, *value.arguments))
     if isinstance(value, Descriptor):
         return value_acts(ev, value.function, seen)
@@ -142,12 +155,12 @@ def value_acts(ev: Evaluator, value: Value, seen: "_Search | None" = None) -> bo
         return _name_acts(ev, value.holder, value.name, seen)
     if isinstance(value, Either):
         return _any_option_acts(ev, value, seen)
-    if isinstance(value, list | tuple | dict):
+    if isinstance(value, (list, tuple, dict)):
         items = value.values() if isinstance(value, dict) else value
         return any(
-            value_acts(ev, item, seen) for item in items if isinstance(item, Function | Class | Library)
+            value_acts(ev, item, seen) for item in items if isinstance(item, (Function, Class, Library))
         )
-    return isinstance(value, Library | Lazy)
+    return isinstance(value, (Library, Lazy))
 
 
 def _any_option_acts(ev: Evaluator, choice: Either, seen: "_Search | None") -> bool:
@@ -161,7 +174,7 @@ def _any_option_acts(ev: Evaluator, choice: Either, seen: "_Search | None") -> b
 
 
 def _name_acts(ev: Evaluator, namespace: Namespace, dotted: str, seen: "_Search | None") -> bool:
-    found, way, rest = _look_up(namespace, dotted)
+    found, way, rest = look_up_as_it_is(namespace, dotted)
     if seen is None and len(way) > 1 and ev.process.failures_around(*(n for n in way[1:] if n.source)):
         return True
     if type(found) is Statement:
@@ -174,7 +187,7 @@ def _name_acts(ev: Evaluator, namespace: Namespace, dotted: str, seen: "_Search 
     return len(way) > 1 and has_hook and not (seen and ev.is_brief)
 
 
-def _look_up(namespace: Namespace, dotted: str) -> tuple[Value, list[Namespace], str]:
+def look_up_as_it_is(namespace: Namespace, dotted: str) -> tuple[Value, list[Namespace], str]:
     """Without running anything: a value or a waiting definition, the modules on the way, and what is left."""
     name, _, rest = dotted.partition(".")
     way = [namespace]

@@ -163,6 +163,8 @@ def _of_instance(ev: Evaluator, instance: Instance, name: str) -> Value:
         if isinstance(found, Descriptor) and found.kind == "functools.cached_property":
             ev.store(instance.attributes, name, result)
         return result
+    if name in ("__module__", "__doc__") and isinstance(instance.of, Class):
+        return _of_class(ev, instance.of, name)
     if (hook := inherited(ev, classes, "__getattr__")) is not UNSET:
         if instance.is_open and _is_assigned_in(classes, name):
             return UNKNOWN
@@ -198,7 +200,7 @@ def set_attribute(ev: Evaluator, holder: Value, name: str, value: Value) -> None
             ev.call(found.setter, [holder, value])
         else:
             ev.store(holder.attributes, name, value)
-    elif isinstance(holder, Class | Function | Library):
+    elif isinstance(holder, (Class, Function, Library)):
         ev.store(holder.attributes, name, value)
     elif holder is None:
         ev.stumble("AttributeError", f"'NoneType' object has no attribute '{name}'", after_failure=True)

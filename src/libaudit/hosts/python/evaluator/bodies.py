@@ -3,7 +3,7 @@
 import ast
 import re
 from functools import lru_cache
-from typing import Protocol, cast
+from typing import Protocol
 
 from libaudit.hosts.python.text.long_strings import Masked
 
@@ -34,13 +34,11 @@ class InnerFunction(ast.stmt):
         """One that does not parse has no body."""
         start, end = self.span
         text = self.source.masked().text[start:end]
-        node = parse_header(self.source, start, text, self.lineno) or _function(
-            self.source, text, self.lineno
+        return (
+            parse_header(self.source, start, text, self.lineno)
+            or _function(self.source, text, self.lineno)
+            or _empty_function(self.name, self.lineno)
         )
-        if node is None:
-            node = cast(ast.FunctionDef, ast.parse("def _(): pass").body[0])
-            node.name, node.lineno, node.body = self.name, self.lineno, []
-        return node
 
 
 class _PutOff(list[ast.stmt]):
@@ -62,6 +60,11 @@ def _function(source: _Source, text: str, line: int) -> ast.FunctionDef | None:
     return tree[0] if tree and isinstance(tree[0], ast.FunctionDef) else None
 
 
+def _empty_function(name: str, line: int) -> ast.FunctionDef:
+    signature = ast.arguments([], [], None, [], [], None, [])
+    return ast.FunctionDef(name, signature, [], [], None, lineno=line)
+
+
 def parse_header(source: _Source, start: int, text: str, line: int = 1) -> ast.FunctionDef | None:
     """A function without its body. None where its layout is too unusual.
 
@@ -72,8 +75,13 @@ def parse_header(source: _Source, start: int, text: str, line: int = 1) -> ast.F
     if not found or text.count("(") != text.count(")"):
         return None
     has_signature = bool(_WORKED_OUT_DEFAULT.search(found[3]))
-    stub = f"{text[: found.end(3)]}\n{found[1]} pass" if has_signature else f"{text[: found.end(2)]}():pass"
-    if function := _function(source, stub, line):
+    if has_signature:
+        function = _function(source, f"{text[: found.end(3)]}\n{found[1]} pass", line)
+    elif found.start():
+        function = _function(source, f"{text[: found.end(2)]}():pass", line)
+    else:
+        function = _empty_function(found[2].removeprefix("def "), line)
+    if function:
         function.body = _PutOff(source, (start + found.start(), start + len(text)), has_signature)
     return function
 

@@ -5,7 +5,13 @@ import math
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from libaudit.hosts.python.evaluator.activity import MAX_QUIET_CALLS, follows_everything, value_acts
+from libaudit.hosts.python.evaluator.activity import (
+    MAX_BRIEF_CALLS,
+    MAX_QUIET_CALLS,
+    follows_everything,
+    is_worn_out,
+    value_acts,
+)
 from libaudit.hosts.python.evaluator.attributes import bind, inherited
 from libaudit.hosts.python.evaluator.bodies import body_of, has_signature, slim
 from libaudit.hosts.python.evaluator.branching import one_of
@@ -29,12 +35,15 @@ from libaudit.hosts.python.evaluator.values import (
     Ref,
     Table,
     Value,
+    are_same,
     either,
+    is_opaque,
     is_whole,
 )
 from libaudit.results import GapKind
 
 _MAX_DEPTH = 48
+_MOST_ROUNDS = 3
 _STEPS_FOR_A_LIBRARY = 10_000
 _STEPS_FOR_A_VALUE = 1500
 """For a call that can load nothing. Past them its result is UNKNOWN."""
@@ -81,7 +90,7 @@ def call(
         return _call_function(ev, callee, arguments, keywords)
     elif isinstance(callee, Class):
         return _instantiate(ev, callee, arguments, keywords)
-    elif isinstance(callee, Instance | Descriptor):
+    elif isinstance(callee, (Instance, Descriptor)):
         method = callee.function if isinstance(callee, Descriptor) else ev.lookup(callee, "__call__")
         return (
             UNKNOWN
@@ -100,7 +109,7 @@ def call(
 def call_for_effect(ev: Evaluator, callee: Value, arguments: Sequence[Value], keywords: Table) -> Value:
     """A call whose result is dropped is not followed once it has often proved to have no effect."""
     function = callee.callee if isinstance(callee, Bound) else callee
-    if isinstance(function, Function) and _is_worn_out(ev, function):
+    if is_worn_out(ev, function):
         return _pass_over(callee.arguments if isinstance(callee, Bound) else arguments)
     return call(ev, callee, arguments, keywords)
 
@@ -120,11 +129,6 @@ def _call_model(ev: Evaluator, name: str, arguments: list[Value], keywords: Tabl
             ways = [partial(_call_model, ev, name, [*before, o, *after], keywords) for o in argument.options]
             return one_of(ev, ways) if ev.steps_left > 0 else UNKNOWN
     return call_model(ev, name, arguments, keywords)
-
-
-def _is_worn_out(ev: Evaluator, function: Function) -> bool:
-    namespace = function.frame.namespace
-    return ev.memory.quiet_calls[function.node] >= MAX_QUIET_CALLS and not follows_everything(ev, namespace)
 
 
 def _deeper(ev: Evaluator, action: Callable[[], Value]) -> Value:
@@ -167,8 +171,10 @@ def _call_function(ev: Evaluator, function: Function, arguments: Sequence[Value]
         return UNKNOWN
     quiet_calls, effects, budget = ev.memory.quiet_calls, ev.process.effects, ev.steps_left
     if not is_own and quiet_calls[function.node] > (
-        2 if ev.is_brief else math.inf if acts else 8 * MAX_QUIET_CALLS
+        MAX_BRIEF_CALLS if ev.is_brief else math.inf if acts else 8 * MAX_QUIET_CALLS
     ):
+        return _pass_over(arguments)
+    if not is_own and _goes_round(ev, function, arguments):
         return _pass_over(arguments)
     if isinstance(function.node, ast.FunctionDef) and body_of(function.node) is None:
         if acts:
@@ -195,6 +201,24 @@ def _call_function(ev: Evaluator, function: Function, arguments: Sequence[Value]
                 ev.memory.may_act[function.frame.statement] = False
 
 
+def _goes_round(ev: Evaluator, function: Function, arguments: Sequence[Value]) -> bool:
+    """It keeps calling itself to no effect, and with nothing new that could decide the test that ends it."""
+    if ev.sure or ev.depth < _MOST_ROUNDS or ev.memory.quiet_calls[function.node] < 0:
+        return False
+    rounds, frame = 0, ev.frame
+    while frame.caller:
+        if frame.function is function and all(map(_is_alike, frame.arguments, arguments)):
+            rounds += 1
+        frame = frame.caller
+    return rounds >= _MOST_ROUNDS
+
+
+def _is_alike(one: Value, other: Value) -> bool:
+    if type(one) is Instance and type(other) is Instance:
+        return one.of is other.of
+    return (is_opaque(one) and is_opaque(other)) or are_same(one, other)
+
+
 def _run_body(
     ev: Evaluator,
     function: Function,
@@ -207,7 +231,7 @@ def _run_body(
         function.defaults = _defaults(ev, node, home)
     variables = _parameters(node.args, function.defaults, arguments, keywords)
     frame = Frame(
-        home.namespace, home.statement, variables, home, function=function, caller=ev.frame, on_yield=on_yield
+        home.namespace, home.statement, variables, home, None, function, arguments, ev.frame, on_yield
     )
     outer, ev.frame = (ev.frame, ev.line), frame
     ev.depth += 1
@@ -243,8 +267,8 @@ def _is_generator(node: ast.AST) -> bool:
         pending, found = list(getattr(node, "body", ())) if isinstance(node, ast.FunctionDef) else [], False
         while pending and not found:
             statement = pending.pop()
-            found = isinstance(getattr(statement, "value", None), ast.Yield | ast.YieldFrom)
-            if not isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            found = isinstance(getattr(statement, "value", None), (ast.Yield, ast.YieldFrom))
+            if not isinstance(statement, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
                 for part in ("body", "orelse", "handlers", "finalbody", "cases"):
                     pending += getattr(statement, part, ())
         vars(node)["is_generator"] = found

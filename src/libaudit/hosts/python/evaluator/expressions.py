@@ -176,6 +176,23 @@ def _formatted(ev: Evaluator, node: ast.FormattedValue, frame: Frame) -> Value:
     return ev.call(ev.lookup(template, "format"), [item]) if isinstance(spec, str) else UNKNOWN
 
 
+def _subscript(ev: Evaluator, node: ast.Subscript, frame: Frame) -> Value:
+    holder = value(ev, node.value, frame)
+    if type(holder) is Ref and holder.name.startswith("typing.") and not ev.suspects():
+        _mention(ev, node.slice, frame)
+        return holder
+    return get_item(ev, holder, value(ev, node.slice, frame))
+
+
+def _mention(ev: Evaluator, node: ast.expr, frame: Frame) -> None:
+    """In a type, a bare name loads nothing, and the class behind it can go on waiting."""
+    if isinstance(node, (ast.Tuple, ast.List)):
+        for item in node.elts:
+            _mention(ev, item, frame)
+    elif not isinstance(node, ast.Name):
+        value(ev, node, frame)
+
+
 def _slice(ev: Evaluator, node: ast.Slice, frame: Frame) -> Value:
     ends = [end and value(ev, end, frame) for end in (node.lower, node.upper, node.step)]
     return slice(*ends) if is_plain(ends) else UNKNOWN
@@ -262,9 +279,7 @@ _HANDLERS: dict[type[ast.expr], Callable[[Evaluator, Any, Frame], Value]] = {
     ast.Dict: _dictionary,
     ast.JoinedStr: _joined,
     ast.FormattedValue: _formatted,
-    ast.Subscript: lambda ev, node, frame: get_item(
-        ev, value(ev, node.value, frame), value(ev, node.slice, frame)
-    ),
+    ast.Subscript: _subscript,
     ast.Slice: _slice,
     ast.ListComp: _comprehension,
     ast.SetComp: _comprehension,

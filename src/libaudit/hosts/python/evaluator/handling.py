@@ -29,7 +29,7 @@ def run_raise(ev: Evaluator, node: ast.Raise, frame: Frame) -> None:
     error = ev.value(node.exc, frame) if node.exc else frame.handling and frame.handling.error
     if isinstance(error, Either):
         error = next((option for option in error.options if isinstance(option, Instance)), UNKNOWN)
-    if isinstance(error, Class | Ref):
+    if isinstance(error, (Class, Ref)):
         error = ev.call(error)
     if not isinstance(error, Instance):
         error = Instance(Ref("unknown", is_standard=False), is_open=True)

@@ -4,8 +4,10 @@ from functools import lru_cache, partial
 from itertools import accumulate
 
 from libaudit.hosts.python.evaluator import names
+from libaudit.hosts.python.evaluator.activity import look_up_as_it_is
 from libaudit.hosts.python.evaluator.attributes import try_lookup
 from libaudit.hosts.python.evaluator.branching import one_of
+from libaudit.hosts.python.evaluator.source import Statement
 from libaudit.hosts.python.evaluator.state import Evaluator
 from libaudit.hosts.python.evaluator.steps import Absent, Import
 from libaudit.hosts.python.evaluator.toplevel import may_have_more, read_global
@@ -21,6 +23,8 @@ from libaudit.hosts.python.evaluator.values import (
 )
 from libaudit.hosts.python.modules import finder_of
 from libaudit.hosts.python.text.outline import ImportStatement, absolute_name
+from libaudit.memo import remembered
+from libaudit.packages.environment import Environment
 
 
 @lru_cache(maxsize=2**13)
@@ -64,16 +68,23 @@ def run_import(ev: Evaluator, statement: ImportStatement, frame: Frame) -> None:
                 module = import_name(ev, top)
             names.write(ev, alias or top, module, frame)
         return
-    full_name = absolute_name(namespace.values.get("__package__"), level, origin)
+    full_name = absolute_name(namespace.values.get("__package__"), level, origin) if level else origin
     full_name = full_name if full_name and not _is_lazy(ev, full_name, frame) else None
     module = import_name(ev, full_name) if full_name else UNKNOWN
+    values, writers = namespace.values, namespace.writers
     for name, alias in imported:
         if name == "*":
             _import_all(ev, module, namespace)
-        elif full_name and (module is UNKNOWN or type(module) is Instance):
-            names.write(ev, alias or name, _from_stand_in(ev, module, full_name, name), frame)
+            continue
+        if full_name and (module is UNKNOWN or type(module) is Instance):
+            value = _from_stand_in(ev, module, full_name, name)
         else:
-            names.write(ev, alias or name, import_from(ev, module, name), frame)
+            value = import_from(ev, module, name)
+        name = alias or name
+        if frame.variables is None and ev.journal is None and name not in values and name not in writers:
+            values[name] = value  # as for tens of thousands in a scan
+        else:
+            names.write(ev, name, value, frame)
 
 
 def _is_lazy(ev: Evaluator, name: str, frame: Frame) -> bool:
@@ -85,13 +96,15 @@ def _is_lazy(ev: Evaluator, name: str, frame: Frame) -> bool:
         return False
     listed = read_global(ev, namespace, "__lazy_modules__")
     is_new = (ev.environment.interpreter.version or (3, 0)) >= (3, 15)
-    return is_new and (not isinstance(listed, list | tuple) or name in listed)
+    return is_new and (not isinstance(listed, (list, tuple)) or name in listed)
 
 
 def import_from(ev: Evaluator, module: Value, name: str) -> Value:
     if isinstance(module, Ref):
-        is_package = (file := finder_of(ev.environment).find(module.name)) is not None and file.folders
-        if is_package and (child := ev.ask(Import(f"{module.name}.{name}"))) is not UNSET:
+        if (
+            _is_package(ev.environment, module.name)
+            and (child := ev.ask(Import(f"{module.name}.{name}"))) is not UNSET
+        ):
             return child
     elif isinstance(module, Namespace):
         value = module.values.get(name, UNSET)
@@ -101,6 +114,8 @@ def import_from(ev: Evaluator, module: Value, name: str) -> Value:
             return value if isinstance(value, Member) and name not in module.writers else Member(module, name)
         if value is not UNSET and value.module.name != f"{module.module.name}.{name}":
             return value
+        if value is UNSET and _is_starred_definition(module, name) and not ev.suspects():
+            return Member(module, name)
         has_hook = "__getattr__" in module.writers or "__getattr__" in module.values
         found = _by_hook(ev, module, name) if has_hook and value is UNSET else UNSET
         if found is not UNSET and found is not UNKNOWN:
@@ -120,6 +135,17 @@ def import_from(ev: Evaluator, module: Value, name: str) -> Value:
     if value is UNSET and isinstance(module, Namespace) and module in ev.importing and not ev.guards:
         return UNKNOWN
     return _lacking(ev, name) if value is UNSET else value
+
+
+@remembered
+def _is_package(environment: Environment, name: str) -> bool:
+    return bool((module := finder_of(environment).find(name)) and module.folders)
+
+
+def _is_starred_definition(module: Namespace, name: str) -> bool:
+    """Then it is known to exist, and can go on waiting."""
+    found = module.stars and look_up_as_it_is(module, name)[0]
+    return type(found) is Statement
 
 
 def _from_stand_in(ev: Evaluator, stand_in: Value, package: str, name: str) -> Value:
@@ -150,7 +176,7 @@ def _import_all(ev: Evaluator, module: Value, into: Namespace) -> None:
         return
     if "__path__" in module.values and "__all__" in module.source.text:
         listed = read_global(ev, module, "__all__")
-        for name in listed if isinstance(listed, list | tuple) else ():
+        for name in listed if isinstance(listed, (list, tuple)) else ():
             if isinstance(name, str) and name not in module.values and name not in module.writers:
                 child = finder_of(ev.environment).child(module.module, name)
                 if child and (
@@ -161,5 +187,5 @@ def _import_all(ev: Evaluator, module: Value, into: Namespace) -> None:
     for name in (into.values.keys() | into.writers.keys()) & (module.values.keys() | module.writers.keys()):
         if isinstance(name, str) and not name.startswith("_") and module is not into:
             listed = read_global(ev, module, "__all__")
-            if not isinstance(listed, list | tuple) or name in listed:
+            if not isinstance(listed, (list, tuple)) or name in listed:
                 names.write(ev, name, import_from(ev, module, name), ev.frame)

@@ -98,7 +98,7 @@ def _drive(ev: Evaluator, generator: Lazy, visit: Callable[[Value], bool]) -> No
 
 
 def _items(iterable: Value) -> list[Value]:
-    if isinstance(iterable, list | tuple | dict | str | bytes | range) and not iterable_is_huge(iterable):
+    if isinstance(iterable, (list, tuple, dict, str, bytes, range)) and not iterable_is_huge(iterable):
         return list(iterable)
     if isinstance(iterable, Class):  # an enumeration
         members = [
@@ -116,7 +116,7 @@ def iterable_is_huge(iterable: Value) -> bool:
 
 def items_of(ev: Evaluator, iterable: Value) -> list[Value]:
     """All at once. Those that may not be there are wrapped in Maybe."""
-    if not isinstance(iterable, Lazy | Instance | Function):
+    if not isinstance(iterable, (Lazy, Instance, Function)):
         return _items(iterable)
     found: list[Value] = []
     for_each(ev, iterable, lambda item: ev.changing(found).append(item))

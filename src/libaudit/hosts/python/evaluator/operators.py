@@ -76,7 +76,7 @@ def truth(ev: Evaluator, value: Value) -> bool | None:
     """None when it cannot be decided."""
     if isinstance(value, SCALARS):
         return bool(value)
-    if isinstance(value, list | tuple | dict):
+    if isinstance(value, (list, tuple, dict)):
         return True if any(not isinstance(item, Maybe) for item in value) else None if value else False
     if isinstance(value, Either):
         answers = {truth(ev, option) for option in value.options}
@@ -123,9 +123,9 @@ def combine(ev: Evaluator, left: Value, op: ast.operator, right: Value) -> Value
     kind = type(op)
     if isinstance(left, SetOf):
         return SetOf([*left, *items_of(ev, right)]) if kind is ast.BitOr else UNKNOWN
-    if kind is ast.Add and isinstance(left, list | tuple):
+    if kind is ast.Add and isinstance(left, (list, tuple)):
         return bounded((list if isinstance(left, list) else tuple)([*left, *items_of(ev, right)]))
-    if kind is ast.Add and isinstance(right, list | tuple) and is_opaque(left):
+    if kind is ast.Add and isinstance(right, (list, tuple)) and is_opaque(left):
         return bounded([MORE, *right])
     if kind is ast.BitOr and isinstance(left, dict) and isinstance(right, dict):
         return left | right
@@ -142,11 +142,11 @@ def combine(ev: Evaluator, left: Value, op: ast.operator, right: Value) -> Value
 def _is_costly(left: Value, kind: type[ast.operator], right: Value) -> bool:
     if kind is ast.Mod:
         return isinstance(left, bytes) or (isinstance(left, str) and not is_cheap_format(left))
-    if kind is ast.Mult and not (isinstance(left, int | float) and isinstance(right, int | float)):
+    if kind is ast.Mult and not (isinstance(left, (int, float)) and isinstance(right, (int, float))):
         items, count = (right, left) if isinstance(left, int) else (left, right)
         return (
             isinstance(count, int)
-            and isinstance(items, str | bytes | list | tuple)
+            and isinstance(items, (str, bytes, list, tuple))
             and count * len(items) > MAX_ITEMS
         )
     return kind in (ast.Pow, ast.LShift) and not (isinstance(right, int) and abs(right) <= 128)
@@ -157,15 +157,15 @@ def compare(ev: Evaluator, left: Value, op: ast.cmpop, right: Value) -> bool | N
         lefts, rights = (side.options if isinstance(side, Either) else [side] for side in (left, right))
         answers = {compare(ev, one, op, other) for one in lefts for other in rights}
         return answers.pop() if len(answers) == 1 else None
-    if isinstance(op, ast.Is | ast.IsNot):
+    if isinstance(op, (ast.Is, ast.IsNot)):
         answer = _identical(left, right)
-    elif isinstance(op, ast.Eq | ast.NotEq):
+    elif isinstance(op, (ast.Eq, ast.NotEq)):
         answer = equal(ev, left, right)
-    elif isinstance(op, ast.In | ast.NotIn):
+    elif isinstance(op, (ast.In, ast.NotIn)):
         answer = _contains(ev, right, left)
     else:
         return _ordered(left, op, right)
-    return None if answer is None else answer != isinstance(op, ast.IsNot | ast.NotEq | ast.NotIn)
+    return None if answer is None else answer != isinstance(op, (ast.IsNot, ast.NotEq, ast.NotIn))
 
 
 def _identical(left: Value, right: Value) -> bool | None:
@@ -174,7 +174,7 @@ def _identical(left: Value, right: Value) -> bool | None:
             return None
         if isinstance(one, Ref) and one != other:
             return False if other is None or _is_module_or_callable(one) else None
-    return left is right or (not isinstance(left, list | dict) and are_same(left, right))
+    return left is right or (not isinstance(left, (list, dict)) and are_same(left, right))
 
 
 def equal(ev: Evaluator, left: Value, right: Value) -> bool | None:
@@ -192,7 +192,7 @@ def equal(ev: Evaluator, left: Value, right: Value) -> bool | None:
             )
     return (
         None
-        if any(isinstance(side, list | tuple | dict) for side in (left, right))
+        if any(isinstance(side, (list, tuple, dict)) for side in (left, right))
         else _identical(left, right)
     )
 
@@ -216,14 +216,16 @@ def _ordered(left: Value, op: ast.cmpop, right: Value) -> bool | None:
 
 
 def _contains(ev: Evaluator, holder: Value, item: Value) -> bool | None:
-    if isinstance(holder, str | bytes):
+    if isinstance(holder, (str, bytes)):
         return operator.contains(holder, item) if type(item) is type(holder) else None
-    if isinstance(holder, Instance | Ref):
+    if isinstance(holder, (Instance, Ref)):
         return truth(ev, ev.call(_method(ev, holder, "__contains__"), [item]))
-    if isinstance(holder, dict) and isinstance(item, str | int):
+    if isinstance(holder, dict) and isinstance(item, (str, int)):
         return True if item in holder else None if MORE in holder else False
-    if not isinstance(holder, list | tuple | dict | range | Lazy):
+    if not isinstance(holder, (list, tuple, dict, range, Lazy)):
         return None
+    if type(item) is str and isinstance(holder, (list, tuple)) and set(map(type, holder)) == {str}:
+        return item in holder
     answers = {
         (None if equal(ev, item, other.item) is not False else False)
         if isinstance(other, Maybe)
@@ -245,7 +247,7 @@ def _method(ev: Evaluator, holder: Value, name: str) -> Value:
 def is_key(value: Value) -> bool:
     if isinstance(value, tuple):
         return len(value) < 16 and all(not isinstance(item, tuple) and is_key(item) for item in value)
-    return not isinstance(value, list | dict | slice | Either | Maybe) and value is not UNKNOWN
+    return not isinstance(value, (list, dict, slice, Either, Maybe)) and value is not UNKNOWN
 
 
 def get_item(ev: Evaluator, holder: Value, key: Value) -> Value:
@@ -256,7 +258,7 @@ def get_item(ev: Evaluator, holder: Value, key: Value) -> Value:
     if isinstance(holder, Library):
         found = ev.lookup(holder, key) if isinstance(key, str) else UNKNOWN
         return UNKNOWN if found is UNSET else found
-    if isinstance(holder, Instance | Ref):
+    if isinstance(holder, (Instance, Ref)):
         is_generic = isinstance(holder, Ref) and holder.name.startswith("typing.")
         return holder if is_generic else ev.call(_method(ev, holder, "__getitem__"), [key])
     if isinstance(holder, dict):
@@ -267,7 +269,7 @@ def get_item(ev: Evaluator, holder: Value, key: Value) -> Value:
         return ev.stumble("TypeError", "'NoneType' object is not subscriptable", after_failure=True)
     if not isinstance(holder, (*SCALARS, list, tuple)) or isinstance(holder, PurePath) or not is_plain(key):
         return UNKNOWN
-    if isinstance(holder, list | tuple) and not is_whole(holder):
+    if isinstance(holder, (list, tuple)) and not is_whole(holder):
         known = holder[: key + 1] if isinstance(key, int) and key >= 0 else holder
         if not is_whole(known):
             return list(holder) if key == slice(None) else UNKNOWN
@@ -283,7 +285,7 @@ def set_item(ev: Evaluator, holder: Value, key: Value, value: Value) -> None:
     """UNSET deletes it."""
     if isinstance(holder, dict):
         ev.store(holder, *((key, value) if is_key(key) and len(holder) < MAX_ITEMS else (MORE, UNKNOWN)))
-    elif isinstance(holder, Instance | Ref):
+    elif isinstance(holder, (Instance, Ref)):
         method = _method(ev, holder, "__delitem__" if value is UNSET else "__setitem__")
         ev.call(method, [key] if value is UNSET else [key, value])
     elif isinstance(holder, list):

@@ -22,14 +22,14 @@ def matches(ev: Evaluator, pattern: ast.pattern, subject: Value, frame: Frame) -
         case ast.MatchOr(options):
             answers = [matches(ev, option, subject, frame) for option in options]
             return True if True in answers else None if None in answers else False
-        case ast.MatchSequence(parts) if isinstance(subject, list | tuple) and is_whole(subject):
+        case ast.MatchSequence(parts) if isinstance(subject, (list, tuple)) and is_whole(subject):
             return _sequence(ev, parts, list(subject), frame)
         case ast.MatchSequence() | ast.MatchMapping() if isinstance(subject, SCALARS):
             return False
         case ast.MatchClass(kind, [], [], []):
             return truth(ev, ev.call(Ref("builtins.isinstance"), [subject, ev.value(kind, frame)]))
     for node in ast.walk(pattern):
-        if isinstance(node, ast.MatchAs | ast.MatchStar) and node.name:
+        if isinstance(node, (ast.MatchAs, ast.MatchStar)) and node.name:
             names.write(ev, node.name, UNKNOWN, frame)
     return None
 

@@ -4,7 +4,7 @@ import ast
 import math
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache, partial
 from typing import Self
 
@@ -12,6 +12,7 @@ from libaudit.files.sightings import note
 from libaudit.files.system import FileSystem
 from libaudit.hosts.python.evaluator.bodies import parse_around_functions, parse_header
 from libaudit.hosts.python.evaluator.newer_syntax import in_older_syntax
+from libaudit.hosts.python.modules import Module
 from libaudit.hosts.python.text import read_ahead
 from libaudit.hosts.python.text.long_strings import Masked, mask
 from libaudit.hosts.python.text.outline import ImportStatement, Outline, Row, decode_source, outline_of
@@ -24,7 +25,7 @@ _MAKES_NAMES = ("globals()", "locals()", "vars()", "__dict__", "exec(", "sys.mod
 _MAX_JOINED = 2000
 _LONGEST_PARSED_WHOLE = 100
 _FIRST_INDENT = re.compile(r"\n([ \t]+)[^\s#]")
-_TEXTS_AT_HAND = 2**7
+_TEXTS_AT_HAND = 2**9
 
 
 class Statement:
@@ -77,6 +78,12 @@ class Statement:
     @property
     def code(self) -> str:
         return code_in(self.text)
+
+    @property
+    def run_part(self) -> str:
+        """Of a definition, its decorators and defaults."""
+        text, end = self.text, self.header_end
+        return text[:end] + text[end : text.find(":\n", end)].partition("=")[2] if self.defines else text
 
     @property
     def acts_plainly(self) -> bool:
@@ -177,6 +184,14 @@ class Source:
 @remembered
 def source_of(environment: Environment, module: Importer) -> Source | None:
     return _shelf_of(environment).source(module)
+
+
+def expect_imports(environment: Environment, modules: Iterable[Module]) -> None:
+    """Lets the second process start on the packages whose turn has yet to come."""
+    files = environment.files
+    if ahead := read_ahead.current.get():
+        real = ((m.name, files.real(m.path)) for m in modules if m.kind == "source" and m.folders)
+        ahead.expect(files, [(name, files.contents(path).path) for name, path in real if path])
 
 
 @remembered

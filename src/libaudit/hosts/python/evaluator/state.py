@@ -259,7 +259,7 @@ def is_subclass(kind: Value, other: Value) -> bool | None:
     if isinstance(other, tuple):
         answers = [is_subclass(kind, member) for member in other]
         return True if True in answers else None if None in answers else False
-    if not isinstance(other, Class | Ref):
+    if not isinstance(other, (Class, Ref)):
         return None
     ancestors, wanted = ancestors_of(kind), real_class(other)
     if other in ancestors or wanted is object:

@@ -44,7 +44,7 @@ def assign(ev: Evaluator, target: ast.expr, value: Value, frame: Frame) -> None:
     """UNSET deletes the target."""
     if isinstance(target, ast.Name):
         names.write(ev, target.id, value, frame)
-    elif isinstance(target, ast.Tuple | ast.List):
+    elif isinstance(target, (ast.Tuple, ast.List)):
         expressions.unpack(ev, target.elts, value, frame)
     elif isinstance(target, ast.Attribute):
         set_attribute(ev, ev.value(target.value, frame), target.attr, value)
@@ -77,7 +77,7 @@ def _augmented(ev: Evaluator, node: ast.AugAssign, frame: Frame) -> None:
 def _delete(ev: Evaluator, node: ast.Delete, frame: Frame) -> None:
     """Names stay, since statements that wait may still need them."""
     for target in node.targets:
-        if isinstance(target, ast.Attribute | ast.Subscript):
+        if isinstance(target, (ast.Attribute, ast.Subscript)):
             assign(ev, target, UNSET, frame)
 
 

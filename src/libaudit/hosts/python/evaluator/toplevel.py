@@ -44,6 +44,7 @@ def run_module(ev: Evaluator, namespace: Namespace) -> None:
     ev.importing.append(namespace)
     outer = ev.steps_left, ev.depth, ev.is_brief
     package, spent = namespace.module.name.partition(".")[0], ev.memory.spent
+    waiting, writers = namespace.waiting, namespace.writers
     try:
         with ev.out_of_turn():
             effects = steps = -1
@@ -58,7 +59,10 @@ def run_module(ev: Evaluator, namespace: Namespace) -> None:
                     effects, steps = ev.process.effects, spent[package]
                     is_watched = follows_everything(ev, namespace)
                     ev.is_brief = not is_watched and is_skimmed(ev, namespace)
-                if namespace.is_application or acts_when_run(ev, namespace, statement, is_watched):
+                if statement.defines and ev.is_brief:
+                    waiting[statement] = None
+                    writers.setdefault(statement.defines, []).append(statement)
+                elif namespace.is_application or acts_when_run(ev, namespace, statement, is_watched):
                     budget = (
                         MAX_STEPS
                         if is_watched or statement.acts_plainly
@@ -69,9 +73,9 @@ def run_module(ev: Evaluator, namespace: Namespace) -> None:
                     _run_now(ev, namespace, statement, budget)
                     spent[package] += 0 if is_watched else budget - ev.steps_left + 10
                 else:
-                    namespace.waiting[statement] = None
+                    waiting[statement] = None
                     for name in statement.binds:
-                        namespace.writers.setdefault(name, []).append(statement)
+                        writers.setdefault(name, []).append(statement)
             if (
                 namespace.source.opens_libraries
                 and not namespace.is_standard
@@ -178,14 +182,8 @@ def _settle(ev: Evaluator, namespace: Namespace, name: str) -> None:
     since = namespace.source.statements[max(done, 0) : namespace.horizon]
     waiting = [statement for statement in since if statement in namespace.waiting]
     words = namespace.source.ways_to(name) if waiting else ()
-    due = [statement for statement in waiting if any(word in _run_part(statement) for word in words)]
+    due = [statement for statement in waiting if any(map(statement.run_part.__contains__, words))]
     _catch_up(ev, namespace, due)
-
-
-def _run_part(statement: Statement) -> str:
-    """Of a definition, its decorators and defaults."""
-    text, end = statement.text, statement.header_end
-    return text[:end] + text[end : text.find(":\n", end)].partition("=")[2] if statement.defines else text
 
 
 def read_global(ev: Evaluator, namespace: Namespace, name: str) -> Value:

@@ -28,7 +28,7 @@ def run_uncalled(ev: Evaluator) -> None:
 
 def _loads(node: ast.AST) -> bool:
     name = getattr(node, "attr", None) or getattr(node, "id", None)
-    return isinstance(node, ast.Import | ast.ImportFrom | ast.FunctionDef) or name in _LOADING_CALLS
+    return isinstance(node, (ast.Import, ast.ImportFrom, ast.FunctionDef)) or name in _LOADING_CALLS
 
 
 def _try(ev: Evaluator, function: Function) -> None:

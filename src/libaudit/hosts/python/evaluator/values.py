@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any, Final
@@ -118,6 +118,7 @@ class Frame:
     declared: dict[str, "Frame | None"] | None = None
     """Where each `global` or `nonlocal` name lives."""
     function: "Function | None" = None
+    arguments: Sequence[Value] = ()
     caller: "Frame | None" = None
     on_yield: Callable[[Value], None] | None = None
     handling: "Raised | None" = None
@@ -230,12 +231,12 @@ def is_plain(value: Value) -> bool:
     pending, room = [value], MAX_ITEMS
     while pending and room > 0:
         item = pending.pop()
-        if isinstance(item, list | tuple | dict):
+        if isinstance(item, (list, tuple, dict)):
             room -= len(item) + 1
             pending += [*item, *item.values()] if isinstance(item, dict) else item
         elif not isinstance(item, SCALARS):
             return False
-        elif isinstance(item, str | bytes):
+        elif isinstance(item, (str, bytes)):
             room -= len(item) // 64
     return room > 0
 
@@ -246,15 +247,15 @@ def is_whole(items: Iterable[Value]) -> bool:
 
 
 def is_opaque(value: Value) -> bool:
-    return value is UNKNOWN or isinstance(value, Either | Ref)
+    return value is UNKNOWN or isinstance(value, (Either, Ref))
 
 
 def bounded(value: Value) -> Value:
-    if isinstance(value, str | bytes):
+    if isinstance(value, (str, bytes)):
         return value if len(value) <= MAX_TEXT else UNKNOWN
     if isinstance(value, PurePath):
         return value if len(value.parts) <= 256 else UNKNOWN
-    too_long = isinstance(value, list | tuple) and len(value) > MAX_ITEMS
+    too_long = isinstance(value, (list, tuple)) and len(value) > MAX_ITEMS
     return UNKNOWN if too_long or (isinstance(value, int) and abs(value) > 2**128) else value
 
 
@@ -289,4 +290,4 @@ def record(**items: Value) -> Record:
 def path_text(value: Value) -> str | None:
     if isinstance(value, bytes):
         value = value.decode("utf-8", "surrogateescape")
-    return str(value) if isinstance(value, str | PurePath) and "\0" not in str(value) else None
+    return str(value) if isinstance(value, (str, PurePath)) and "\0" not in str(value) else None

@@ -77,10 +77,11 @@ def imports_in(source: str) -> Iterator[tuple[ImportStatement, bool]]:
         if part.startswith(("from ", "import ")) and (statement := plain_import(part)):
             yield statement, True
         elif part.startswith("try:"):
-            yield from ((statement, False) for statement in imports_under_try(part))
+            yield from ((statement, False) for statement in imports_in_block(part))
 
 
-def imports_under_try(text: str) -> Iterator[ImportStatement]:
+def imports_in_block(text: str) -> Iterator[ImportStatement]:
+    """Those that are indented once, other than in a handler."""
     return filter(None, map(plain_import, _IMPORT_IN_BLOCK.findall(text.partition("\nexcept")[0])))
 
 

@@ -74,13 +74,14 @@ def leads_in(text: str) -> tuple[str, ...]:
 
 def acts_plainly(text: str) -> bool:
     """Whether its code has a word that imports, loads or changes the process."""
-    return _has_acting_word(text) and _has_acting_word(code_in(text))
-
-
-def _has_acting_word(text: str) -> bool:
-    for word, search in _ACTS:  # noqa: SIM110 - a generator takes twice as long
-        if word in text and search(text):
-            return True
+    for word, search in _ACTS:
+        found = word in text and search(text)
+        while found:
+            end = text.find("\n", found.end()) + 1 or len(text)
+            start = text.rfind("\n", 1, found.start())
+            if search(_NOT_CODE.sub("", text[max(start, 0) : end])):
+                return True
+            found = search(text, end)
     return False
 
 

@@ -6,6 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Callable
+from functools import lru_cache
 
 from libaudit.hosts.python.evaluator.models.registry import MEMBERS, MODELS
 from libaudit.hosts.python.evaluator.state import Evaluator
@@ -117,8 +118,7 @@ def attribute(ev: Evaluator, holder: Ref, member: str) -> Value:
         )
     if name in ev.added_names:
         return ev.added_names[name]
-    is_absent = _NOT_ON_WINDOWS if on_windows(ev) else _ONLY_ON_WINDOWS
-    if _NEVER.fullmatch(name) or is_absent.fullmatch(name):
+    if _is_absent(name, on_windows(ev)):
         return UNSET
     if name == "os.add_dll_directory" and (ev.environment.interpreter.version or (3, 8)) < (3, 8):
         return UNSET
@@ -140,6 +140,13 @@ def attribute(ev: Evaluator, holder: Ref, member: str) -> Value:
         return ev.call(Ref("ctypes.CDLL"), [member])
     return (
         holder.name.rpartition(".")[2] if member == "__name__" else Ref(name) if len(name) < 200 else UNKNOWN
+    )
+
+
+@lru_cache(maxsize=2**12)
+def _is_absent(name: str, is_windows: bool) -> bool:
+    return bool(
+        _NEVER.fullmatch(name) or (_NOT_ON_WINDOWS if is_windows else _ONLY_ON_WINDOWS).fullmatch(name)
     )
 
 

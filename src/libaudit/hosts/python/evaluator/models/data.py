@@ -64,9 +64,9 @@ def attribute(value: Value, name: str) -> Value:
     owner = next((spelled for kind, spelled in _KINDS.items() if isinstance(value, kind)), None)
     if f"{owner}.{name}" in MODELS:
         return Bound(Ref(f"{owner}.{name}"), (value,))
-    if isinstance(value, list | dict) and not name.startswith("__"):
+    if isinstance(value, (list, dict)) and not name.startswith("__"):
         return Bound(Ref("list.any_change"), (value,))
-    is_simple = value is None or isinstance(value, str | bytes | int)
+    is_simple = value is None or isinstance(value, (str, bytes, int))
     return UNSET if is_simple and not hasattr(value, name) else UNKNOWN
 
 
@@ -278,11 +278,11 @@ def _pop_key(ev: Evaluator, table: Table, key: Value, default: Value = UNKNOWN) 
 
 @models("dict.update")
 def _update(ev: Evaluator, table: Table, other: Value = (), /, **keywords: Value) -> None:
-    if isinstance(other, Ref | Instance):
+    if isinstance(other, (Ref, Instance)):
         other = ev.call(ev.lookup(other, "items"))
     pairs = list(other.items()) if isinstance(other, dict) else items_of(ev, other)
     for pair in (*pairs, *keywords.items()):
-        is_pair = isinstance(pair, tuple | list) and len(pair) == 2 and is_whole(pair[1:])
+        is_pair = isinstance(pair, (tuple, list)) and len(pair) == 2 and is_whole(pair[1:])
         key, item = pair if is_pair else (MORE, UNKNOWN)
         ev.store(table, key if is_key(key) else MORE, item)
 

@@ -41,7 +41,7 @@ def _frame(ev: Evaluator, level: Value = 0) -> Value:
 
 @models("inspect.getmodule")
 def _module_of(ev: Evaluator, thing: Value) -> Value:
-    if isinstance(thing, Function | Class):
+    if isinstance(thing, (Function, Class)):
         return thing.frame.namespace
     if isinstance(thing, Instance) and thing.of == Ref("inspect.frame"):
         return thing.attributes["namespace"]

@@ -47,7 +47,7 @@ models("functools.cache", "functools.update_wrapper")(lambda ev, function, *_, *
 models("functools.singledispatch")(lambda ev, function: Bound(Ref("functools.dispatch"), (function,)))
 models("functools.wraps")(lambda ev, *_, **__: Ref("functools.unchanged"))
 models("functools.lru_cache")(
-    lambda ev, first=None, **_: first if isinstance(first, Function | Bound) else Ref("functools.unchanged")
+    lambda ev, first=None, **_: first if isinstance(first, (Function, Bound)) else Ref("functools.unchanged")
 )
 models("contextlib.contextmanager")(lambda ev, function: Bound(Ref("contextlib.manager_of"), (function,)))
 

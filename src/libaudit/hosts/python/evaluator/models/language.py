@@ -69,7 +69,7 @@ def _size(ev: Evaluator, layout: Value) -> Value:
 
 @models("builtins.len")
 def _length(ev: Evaluator, value: Value) -> Value:
-    if isinstance(value, str | bytes) or (isinstance(value, list | tuple | dict) and is_whole(value)):
+    if isinstance(value, (str, bytes)) or (isinstance(value, (list, tuple, dict)) and is_whole(value)):
         return len(value)
     return ev.call(method) if isinstance(method := special(ev, value, "__len__"), Bound) else UNKNOWN
 
@@ -99,15 +99,15 @@ def _is_instance(ev: Evaluator, value: Value, kinds: Value) -> Value:
 
 @models("builtins.issubclass")
 def _is_subclass(ev: Evaluator, kind: Value, kinds: Value) -> Value:
-    answer = is_subclass(kind, kinds) if isinstance(kind, Class | Ref) else None
+    answer = is_subclass(kind, kinds) if isinstance(kind, (Class, Ref)) else None
     return UNKNOWN if answer is None else answer
 
 
 @models("builtins.callable")
 def _is_callable(ev: Evaluator, value: Value) -> Value:
-    if isinstance(value, Function | Class | Bound):
+    if isinstance(value, (Function, Class, Bound)):
         return True
-    return False if value is None or isinstance(value, str | int | list | tuple | dict) else UNKNOWN
+    return False if value is None or isinstance(value, (str, int, list, tuple, dict)) else UNKNOWN
 
 
 @models("builtins.getattr", "builtins.object.__getattribute__")
@@ -125,7 +125,7 @@ def _get_attribute(ev: Evaluator, holder: Value, name: Value, *default: Value) -
 @models("builtins.hasattr")
 def _has_attribute(ev: Evaluator, holder: Value, name: Value) -> Value:
     found = _get_attribute(ev, holder, name, UNSET)
-    if found is UNKNOWN and isinstance(holder, Instance | Class | Namespace):
+    if found is UNKNOWN and isinstance(holder, (Instance, Class, Namespace)):
         table = holder.values if isinstance(holder, Namespace) else holder.attributes
         return True if isinstance(name, str) and name in table else UNKNOWN
     return (
@@ -139,7 +139,7 @@ def _has_attribute(ev: Evaluator, holder: Value, name: Value) -> Value:
 def _set_attribute(ev: Evaluator, holder: Value, name: Value, value: Value) -> None:
     if isinstance(name, str):
         set_attribute(ev, holder, name, value)
-    elif isinstance(holder, Namespace | Instance | Class):
+    elif isinstance(holder, (Namespace, Instance, Class)):
         holder.is_open = True
 
 
@@ -175,7 +175,7 @@ def _globals(ev: Evaluator) -> Value:
 @models("builtins.locals", "builtins.vars")
 def _locals(ev: Evaluator, *holder: Value) -> Value:
     if holder:
-        return ev.lookup(holder[0], "__dict__") if isinstance(holder[0], Namespace | Instance) else UNKNOWN
+        return ev.lookup(holder[0], "__dict__") if isinstance(holder[0], (Namespace, Instance)) else UNKNOWN
     return _globals(ev) if ev.frame.variables is None else ev.frame.variables
 
 
