@@ -105,10 +105,10 @@ class Importing:
         return result
 
     def failures_around(self, *namespaces: Namespace) -> list[Attempt]:
-        if not self._state.setbacks:
-            return []
-        modules = (namespace.module for namespace in namespaces)
-        return list(dict.fromkeys(a for m in modules for a in effects.setbacks_for(self.run, m.name, m.path)))
+        found: list[Attempt] = []
+        for namespace in namespaces if self._state.setbacks else ():
+            found += effects.setbacks_for(self.run, namespace.module.name, namespace.module.path)
+        return found and list(dict.fromkeys(found))
 
     def note_plain_error(self, place: object) -> None:
         self._state.plain_errors.add(place)

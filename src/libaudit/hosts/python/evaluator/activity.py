@@ -3,6 +3,7 @@
 Code acts if it holds one of a few words, or names something that acts. All else may wait.
 """
 
+import keyword
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -32,6 +33,7 @@ from libaudit.hosts.python.text.words import acts_plainly, code_in, names_called
 MAX_QUIET_CALLS = 16
 MAX_BRIEF_CALLS = 2
 _SETS_ATTRIBUTE = re.compile(r"(\w+)(?:\.\w+)*(?:\.[^\W_]\w*|\._[^\W_]\w*|\[.*\]) *=[^=]|setattr\((\w+)")
+_NEVER_GLOBAL = frozenset(keyword.kwlist)
 _LARGEST_BINDING = 40_000
 """In a longer source that opens a library, most definitions have nothing to do with it."""
 _MAX_HOPS = 20
@@ -93,12 +95,15 @@ def acts_when_run(ev: Evaluator, namespace: Namespace, statement: Statement, is_
 def _global_names_in(namespace: Namespace, code: str) -> list[str]:
     names, values, writers = names_in(code), namespace.values, namespace.writers
     if namespace.stars:
-        return sorted(name for name in names if name[0] != ".")
+        return sorted(name for name in names - _NEVER_GLOBAL if name[0] != "." and name[:5] != "self.")
     return sorted([name for name in names if (head := name.partition(".")[0]) in values or head in writers])
 
 
 def _any_acts(ev: Evaluator, namespace: Namespace, names: Iterable[str], seen: "_Search | None") -> bool:
-    return any(_name_acts(ev, namespace, name, seen) for name in names)
+    for name in names:  # noqa: SIM110 - a generator takes longer than most names do
+        if _name_acts(ev, namespace, name, seen):
+            return True
+    return False
 
 
 def _run_at_definition(statement: Statement) -> str:
