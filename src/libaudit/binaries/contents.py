@@ -36,12 +36,9 @@ def find_text(binary: Binary, pattern: bytes) -> str | None:
 
 def find_all_text(binary: Binary, pattern: bytes) -> list[str]:
     expression = re.compile(pattern)
-    matches = (
-        match[0]
-        for block in _text_blocks(binary)
-        for match in expression.finditer(block)
-        if match.start() < _BLOCK
-    )
+    matches = [
+        m[0] for block in _text_blocks(binary) for m in expression.finditer(block) if m.start() < _BLOCK
+    ]
     return [text.decode("latin-1") for text in dict.fromkeys(matches)]
 
 

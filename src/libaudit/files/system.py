@@ -224,7 +224,7 @@ class FileSystem:
                 entries = sorted(listing, key=attrgetter("name"))
             names = dict.fromkeys(map(attrgetter("name"), entries), False)
             others = [entry for entry in entries if not entry.is_file(follow_symlinks=False)]
-            if not self.overlay and not any(entry.is_symlink() for entry in others):
+            if not self.overlay and not any(e.is_symlink() for e in others) and os.access(real, os.X_OK):
                 self._without_links[real] = names
             for entry in others:
                 if entry.is_symlink():

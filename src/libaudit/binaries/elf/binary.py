@@ -1,7 +1,7 @@
 """The record of an ELF file."""
 
 import io
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
@@ -33,6 +33,8 @@ DT_FLAGS_1 = 0x6FFFFFFB
 DF_SYMBOLIC, DF_BIND_NOW = 0x2, 0x8
 DF_1_NOW, DF_1_NOOPEN, DF_1_NODEFLIB, DF_1_PIE = 0x1, 0x40, 0x800, 0x8000000
 _LARGE_SEGMENT = 2**24
+_TABLES = (".dynsym", ".rela.dyn", ".text", ".eh_frame", ".eh_frame_hdr", ".gcc_except_table")
+"""Large sections that hold no text."""
 _LINKS = {1: Link.NORMAL, 0x7FFFFFFD: Link.AUXILIARY, 0x7FFFFFFF: Link.FILTER}
 
 
@@ -116,7 +118,16 @@ class ElfBinary(Binary):
         if sum(load.file_size for load in constants) > _LARGE_SEGMENT and ".rodata" in self.sections:
             return [self.sections[name] for name in (".rodata", ".data") if name in self.sections]
         writable = [load for load in loads if load.flags & PF_W]
-        return [(load.offset, load.file_size) for load in (*constants[::-1], *writable)]
+        tables = sorted(self.sections[name] for name in _TABLES if name in self.sections)
+        return [part for load in (*constants[::-1], *writable) for part in _parts_of(load, tables)]
+
+
+def _parts_of(segment: Segment, holes: Iterable[tuple[int, int]]) -> Iterator[tuple[int, int]]:
+    start, end = segment.offset, segment.offset + segment.file_size
+    for offset, size in (*holes, (end, 0)):
+        if start <= offset <= offset + size <= end:
+            yield start, offset - start
+            start = offset + size
 
 
 def read_elf(path: str, contents: Contents, view: FileView) -> ElfBinary:

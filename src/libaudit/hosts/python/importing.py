@@ -94,7 +94,7 @@ class Importing:
         caught = self._caught_in(level) if level and is_guarded else _NOTHING
         taken = level.recording.steps if level and level.recording else []
         try:
-            result = self._import(name, sure, caught) if name else self._take(step, sure, caught)
+            result = self._take(step, sure, caught)
         except Raised as raised:
             taken.append((step, sure, caught, _gist(raised)))
             raise

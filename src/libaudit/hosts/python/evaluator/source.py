@@ -25,7 +25,7 @@ _MAKES_NAMES = ("globals()", "locals()", "vars()", "__dict__", "exec(", "sys.mod
 _MAX_JOINED = 2000
 _LONGEST_PARSED_WHOLE = 100
 _FIRST_INDENT = re.compile(r"\n([ \t]+)[^\s#]")
-_TEXTS_AT_HAND = 2**9
+_TEXTS_AT_HAND = 2**8
 
 
 class Statement:

@@ -7,6 +7,7 @@ for no file but the one that it was made from.
 
 import marshal
 import os
+import re
 import select
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -25,6 +26,7 @@ from libaudit.hosts.python.text.outline import (
 
 _LARGEST_FILE = 2**22
 _MOST_IN_STOCK = 2**23
+_SELDOM_ENTERED = re.compile(r"if (?:__name__|[\w.]*TYPE_CHECKING)")
 _Module = tuple[str, str]
 """Its name and its path."""
 
@@ -57,10 +59,10 @@ class _Walk:
 
     def _find(self, package: str, last: str) -> str | None:
         for folder in self._folders:
-            entries = _entries(inside := f"{folder}/{package.replace('.', '/')}" if package else folder)
+            inside, entries = _package_in(folder, package)
             if last in entries and "__init__.py" in _entries(f"{inside}/{last}"):
                 return f"{inside}/{last}/__init__.py"
-            if f"{last}.py" in entries:
+            if entries and f"{last}.py" in entries:
                 return f"{inside}/{last}.py"
         return None
 
@@ -145,12 +147,22 @@ def _outline_at(path: str) -> Outline | None:
 
 
 def _imported_by(outline: Outline, package: str) -> Iterator[str]:
-    for start, end, statement, defines, *_, acts, _leads in outline.rows:
+    for start, end, statement, *_, acts, _leads in outline.rows:
         if statement:
             yield from modules_named(statement, package)
-        elif acts and not defines and not outline.text.startswith("if __name__", start):
+        elif acts and not _SELDOM_ENTERED.match(outline.text, start):
             for inner in imports_in_block(outline.text[start:end]):
                 yield from modules_named(inner, package)
+
+
+@cache
+def _package_in(folder: str, package: str) -> tuple[str, frozenset[str]]:
+    """Its folder and its entries. Most names that are tried are a module's members, which need no look."""
+    if not package:
+        return folder, _entries(folder)
+    outer, _, last = package.rpartition(".")
+    folder, entries = _package_in(folder, outer)
+    return f"{folder}/{last}", _entries(f"{folder}/{last}") if last in entries else frozenset()
 
 
 @cache
