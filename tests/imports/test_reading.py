@@ -2,6 +2,7 @@
 
 import json
 import os
+import select
 import signal
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from libaudit.hosts.python.environment.opening import open_path
 from libaudit.hosts.python.evaluator import source
 from libaudit.hosts.python.modules import finder_of
 from libaudit.hosts.python.text import read_ahead
+from libaudit.hosts.python.text.channel import Channel
 from libaudit.hosts.python.text.outline import outline_of
 from libaudit.reports.json_report import dumps, report_document
 from tests.support.building import Venv, alarms, compile_library
@@ -59,16 +61,39 @@ def test_the_command_and_the_api_agree(large):
 
 
 @on_two_cores
-def test_the_reader_gives_the_outline_of_what_a_module_imports(large, monkeypatch, readers):
+@pytest.mark.parametrize("is_expected", [False, True])
+def test_the_reader_gives_the_outline_of_what_a_module_imports(large, monkeypatch, readers, is_expected):
     monkeypatch.setattr(read_ahead, "MODULES_BEFORE_START", 1)
     folder = large.site / "app"
     with read_ahead.reading_ahead():
         ahead = read_ahead.current.get()
+        if is_expected:
+            ahead.expect(large, [("app", str(folder / "__init__.py"))])
         assert ahead.take(large, "app", str(folder / "__init__.py")) is None
-        assert ahead._pipes[1].poll(60)
+        assert select.select([ahead._channel.inward], [], [], 60)[0]
         outline = ahead.take(large, "app.first", str(folder / "first.py"))
     assert outline == outline_of((folder / "first.py").read_text("utf-8"))
     assert [reader.returncode for reader in readers] == [-signal.SIGKILL]
+
+
+def test_messages_larger_than_a_pipe_arrive_whole_and_nobody_waits():
+    inward, outward = os.pipe()
+    channel, received = Channel(inward, outward), []
+    sent = [b"", b"a", bytes(range(256)) * 2000, b"\0\0\0", b"z" * 70_000]
+    for message in sent:
+        channel.send(message)
+    assert channel.unsent
+
+    while len(received) < len(sent):
+        received += channel.receive()
+        channel.flush()
+
+    assert received == sent
+    assert list(channel.receive()) == []
+    os.close(outward)
+    with pytest.raises(EOFError):
+        list(channel.receive())
+    os.close(inward)
 
 
 @on_two_cores
