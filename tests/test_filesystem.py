@@ -35,6 +35,23 @@ def test_links_resolve_as_the_kernel_does_on_disk_and_in_an_overlay(tmp_path):
             assert image.real(f"{top}!/{path}") == (expected and expected.replace(str(top), f"{top}!"))
 
 
+def test_a_listed_file_needs_no_look_of_its_own_and_a_listed_link_is_still_followed(tmp_path, monkeypatch):
+    plain, linked = tmp_path / "plain", tmp_path / "linked"
+    plain.mkdir(), linked.mkdir()
+    (plain / "file").touch()
+    (linked / "file").symlink_to(plain / "file")
+    files = FileSystem()
+    assert files.entries(str(linked)) == files.entries(str(plain)) == {"file": False}
+    assert files.real(str(linked / "file")) == str(plain / "file")
+    assert files.real(str(plain / "other")) is None
+
+    files = files.fork()
+    files.entries(str(plain))
+    with monkeypatch.context() as patch:
+        patch.delattr(os, "lstat")
+        assert files.real(str(plain / "file")) == str(plain / "file")
+
+
 def test_nothing_leads_out_of_a_root(tmp_path):
     (tmp_path / "secret").write_text("host")
     root = tmp_path / "root"

@@ -3,6 +3,7 @@ import sys
 import pytest
 from elftools.elf.elffile import ELFFile
 
+from libaudit.binaries.contents import texts_present
 from libaudit.binaries.store import BinaryStore
 from libaudit.files.system import FileSystem
 from tests.support.building import compile_library
@@ -77,6 +78,22 @@ def test_a_file_without_sections_reads_the_same(tmp_path):
         "$ORIGIN",
         {},
     )
+
+
+@pytest.mark.parametrize("layout", ["separate-code", "noseparate-code"])
+def test_text_is_searched_for_in_the_constants_and_not_in_the_code(tmp_path, layout):
+    flags = [f"-Wl,-z,{layout}"]
+    path = tmp_path / "libmarks.so"
+    binary = read(
+        compile_library(path, "libxml2_marks.c", "provider.c", defines=['RELEASE="21207"'], flags=flags)
+    )
+
+    def is_searched(section):
+        offset, size = binary.sections[section]
+        return any(start <= offset and offset + size <= start + more for start, more in binary.text_ranges())
+
+    assert texts_present(binary, "21207", "version mismatch", "absent") == {"21207", "version mismatch"}
+    assert list(filter(is_searched, (".text", ".rodata", ".eh_frame", ".data"))) == [".rodata", ".data"]
 
 
 def test_a_library_that_exports_nothing_still_has_its_references(tmp_path):  # G59

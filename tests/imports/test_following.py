@@ -62,6 +62,23 @@ FAILING = {
             from .other import DLL
         DLL("libabsent.so.1")""",
     "module getattr": "from .lazy import engine",
+    "lazy name in a type": "import typing\nfrom . import lazy\nEngine = typing.Optional[lazy.engine]",
+    "function from a star": """
+        try:
+            from .starred import load
+        except ImportError:
+            load = int
+        load()""",
+    "end of a recursion": """
+        def down(left=0):
+            if left:
+                return down(left=left - 1)
+            from . import _broken
+        down(left=8)""",
+    "function given to a quiet one": "def call(action):\n    return action()\n"
+    + "x = call(int); import os\n" * 20
+    + "def load():\n    from . import _broken\nstart = functools.partial(call, load)\nx = start()",
+    "import after its mere word": 'if sys:  # import\n    x = "import"\n    from . import _broken',
     "absent function": "ctypes.CDLL(HERE + '/libplain.so').no_such_function.restype = None",
     "nothing found": "ctypes.CDLL(ctypes.util.find_library('absent')).absent_start()",
     "checked search": "if not ctypes.util.find_library('absent'):\n    raise RuntimeError('install absent')",
@@ -86,6 +103,24 @@ WORKING = {
             saved = error
         def use():
             raise saved""",
+    "module of an object with a hook": """
+        class Proxy:
+            def __getattr__(self, name):
+                from . import _broken
+        NAMES = Proxy().__module__, Proxy().__doc__, Proxy().__repr__""",
+    "class in a type": """
+        import typing
+        class Loader:
+            def __init__(self):
+                from . import _broken
+        Maybe = typing.Optional[Loader]""",
+    "name that a star lacks": """
+        try:
+            from .starred import newer
+        except ImportError:
+            pass
+        else:
+            from . import _broken""",
     "right handler": "try:\n    ctypes.CDLL('libabsent.so.1')\nexcept EnvironmentError:\n    pass",
     "function that is asked after": "NEW = hasattr(ctypes.CDLL(HERE + '/libplain.so'), 'no_such_function')",
     "variable of another module": """
@@ -121,6 +156,8 @@ def app(tmp_path_factory):
     package.file("lazy.py", "def __getattr__(name):\n    if name == 'engine':\n        import app._broken\n")
     for name in ("one.py", "other.py"):
         package.file(name, "from ctypes import CDLL as DLL\n")
+    package.file("starred.py", "from .loading import *\n")
+    package.file("loading.py", "def load():\n    from . import _broken\n")
     package.file("setter.py", "import os\nos.environ['APP_ENGINE'] = 'native'\n")
 
     def with_source(source):
@@ -159,6 +196,19 @@ def test_a_failed_assertion_of_another_cause_is_not_put_down_to_a_load(app):
     venv = app("with contextlib.suppress(OSError):\n    ctypes.CDLL('libabsent.so.1')\nassert 1 == 2")
     assert "AssertionError" in venv.run("import app").stderr
     assert not has_error(venv.scan())
+
+
+def test_a_recursion_over_unknown_values_is_no_gap(app):
+    source = """
+        def visit(node):
+            for child in node.children:
+                visit(child)
+                visit(child.other)
+        if os.getpid() < 0:
+            import os
+            visit(os.tree)"""
+    report = app(source).scan()
+    assert (report.gaps, has_error(report)) == ((), False)
 
 
 def test_a_name_that_cannot_be_computed_is_a_gap(app):

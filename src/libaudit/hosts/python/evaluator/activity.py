@@ -149,9 +149,9 @@ def value_acts(ev: Evaluator, value: Value, seen: "_Search | None" = None) -> bo
     if isinstance(value, Instance):
         return value_acts(ev, value.of, seen)
     if isinstance(value, Bound):
-        if is_worn_out(ev, value.callee):
-            return False
-        return any(value_acts(ev, part, seen) for part in (value.callee, *value.arguments))
+        is_quiet = is_worn_out(ev, value.callee)  # then the rest of a method's class is of no account
+        given = (part for part in value.arguments if not (is_quiet and isinstance(part, (Instance, Class))))
+        return any(value_acts(ev, part, seen) for part in (value.callee, *given))
     if isinstance(value, Descriptor):
         return value_acts(ev, value.function, seen)
     if isinstance(value, Member):

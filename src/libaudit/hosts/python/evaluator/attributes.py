@@ -28,6 +28,7 @@ from libaudit.hosts.python.evaluator.values import (
 )
 
 _ATTRIBUTE_ERROR = Ref("builtins.AttributeError")
+_OF_EVERY_OBJECT = frozenset({*vars(object), "__module__"})
 
 
 def attribute(ev: Evaluator, holder: Value, name: str) -> Value:
@@ -163,7 +164,7 @@ def _of_instance(ev: Evaluator, instance: Instance, name: str) -> Value:
         if isinstance(found, Descriptor) and found.kind == "functools.cached_property":
             ev.store(instance.attributes, name, result)
         return result
-    if name in ("__module__", "__doc__") and isinstance(instance.of, Class):
+    if name in _OF_EVERY_OBJECT and isinstance(instance.of, Class):
         return _of_class(ev, instance.of, name)
     if (hook := inherited(ev, classes, "__getattr__")) is not UNSET:
         if instance.is_open and _is_assigned_in(classes, name):

@@ -164,7 +164,8 @@ def _call_library(ev: Evaluator, function: Function, arguments: Sequence[Value],
 
 def _call_function(ev: Evaluator, function: Function, arguments: Sequence[Value], keywords: Table) -> Value:
     is_own = function.frame.namespace.is_application
-    acts = is_own or any(value_acts(ev, item) for item in (function, *arguments, *keywords.values()))
+    given = (*arguments, *keywords.values())
+    acts = is_own or any(value_acts(ev, item) for item in (function, *given))
     if ev.depth > _MAX_DEPTH:
         if acts and ev.suspects() and not ev.is_in_a_bystander:
             ev.gap(GapKind.SOURCE, "calls go too deep to follow")
@@ -174,7 +175,7 @@ def _call_function(ev: Evaluator, function: Function, arguments: Sequence[Value]
         MAX_BRIEF_CALLS if ev.is_brief else math.inf if acts else 8 * MAX_QUIET_CALLS
     ):
         return _pass_over(arguments)
-    if not is_own and _goes_round(ev, function, arguments):
+    if not is_own and _goes_round(ev, function, given):
         return _pass_over(arguments)
     if isinstance(function.node, ast.FunctionDef) and body_of(function.node) is None:
         if acts:
@@ -231,8 +232,9 @@ def _run_body(
         function.defaults = _defaults(ev, node, home)
     variables = _parameters(node.args, function.defaults, arguments, keywords)
     frame = Frame(
-        home.namespace, home.statement, variables, home, None, function, arguments, ev.frame, on_yield
+        home.namespace, home.statement, variables, home, function=function, caller=ev.frame, on_yield=on_yield
     )
+    frame.arguments = (*arguments, *keywords.values())
     outer, ev.frame = (ev.frame, ev.line), frame
     ev.depth += 1
     try:
