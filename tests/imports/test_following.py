@@ -201,6 +201,7 @@ def test_a_failed_assertion_of_another_cause_is_not_put_down_to_a_load(app):
 def test_a_recursion_over_unknown_values_is_no_gap(app):
     source = """
         def visit(node):
+            import os
             for child in node.children:
                 visit(child)
                 visit(child.other)
