@@ -207,7 +207,7 @@ def test_a_recursion_over_unknown_values_is_no_gap(app):
                 visit(child.other)
         if os.getpid() < 0:
             import os
-            visit(os.tree)"""
+            visit(ctypes.CDLL)"""
     report = app(source).scan()
     assert (report.gaps, has_error(report)) == ((), False)
 
