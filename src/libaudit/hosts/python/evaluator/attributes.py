@@ -4,6 +4,7 @@ import re
 from functools import partial
 
 from libaudit.hosts.python.evaluator.branching import one_of
+from libaudit.hosts.python.evaluator.lazy_names import on_demand
 from libaudit.hosts.python.evaluator.methods import attribute_of, defined
 from libaudit.hosts.python.evaluator.models import constants, data, libraries
 from libaudit.hosts.python.evaluator.models.registry import MODELS
@@ -12,6 +13,7 @@ from libaudit.hosts.python.evaluator.steps import GetModule
 from libaudit.hosts.python.evaluator.toplevel import may_have_more, read_global, write_global
 from libaudit.hosts.python.evaluator.values import (
     UNKNOWN,
+    UNREAD_MODULE,
     UNSET,
     Bound,
     Class,
@@ -48,6 +50,9 @@ def lookup(ev: Evaluator, holder: Value, name: str) -> Value:
     if isinstance(holder, Namespace):
         return _of_module(ev, holder, name)
     if isinstance(holder, Instance):
+        if name not in holder.attributes and (original := ev.original_of(holder)):
+            ask = None if holder.of is UNREAD_MODULE else partial(_of_instance, ev, holder, name)
+            return on_demand(ev, original, name, ask)
         return _of_instance(ev, holder, name)
     if isinstance(holder, Class):
         return _of_class(ev, holder, name)
@@ -104,7 +109,8 @@ def _of_module(ev: Evaluator, namespace: Namespace, name: str) -> Value:
         return Ref(full_name, is_standard=False)
     if (hook := read_global(ev, namespace, "__getattr__")) is not UNSET:
         # A class stands here only for what its decorator, which was not followed, has made of it.
-        return UNKNOWN if isinstance(hook, Class) else ev.call(hook, [name])
+        is_unread = hook is UNKNOWN or isinstance(hook, Class)
+        return on_demand(ev, namespace, name, None if is_unread else partial(ev.call, hook, [name]))
     if namespace.module.folders and (child := ev.ask(GetModule(full_name))) is not UNSET:
         return child
     return UNKNOWN if (name.startswith("__") and name != "__all__") or may_have_more(namespace) else UNSET

@@ -69,8 +69,7 @@ def one_of(ev: Evaluator, ways: Sequence[Callable[[], Value]]) -> Value:
 
 def note_doubt(ev: Evaluator, error: Raised) -> None:
     """An exception that may be raised is a gap if a failed load is behind it and nothing stops it."""
-    handler = ev.handler_of(error.error) if error.is_native else True
-    if not handler or (handler is not True and any(isinstance(n, ast.Raise) for n in ast.walk(handler))):
+    if error.is_native and not ev.would_stop(error.error):
         attempt = error.cause or error.suspects[-1]
         is_own = attempt.importers[-1:] == (ev.importing[-1].module,) and not attempt.is_search
         if error.cause or (is_own and not ev.is_in_a_bystander):

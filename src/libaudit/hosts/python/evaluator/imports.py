@@ -1,5 +1,6 @@
 """The import statement."""
 
+from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache, partial
 from itertools import accumulate
 
@@ -7,12 +8,14 @@ from libaudit.hosts.python.evaluator import names
 from libaudit.hosts.python.evaluator.activity import look_up_as_it_is
 from libaudit.hosts.python.evaluator.attributes import try_lookup
 from libaudit.hosts.python.evaluator.branching import one_of
+from libaudit.hosts.python.evaluator.lazy_names import demanding
 from libaudit.hosts.python.evaluator.source import Statement
 from libaudit.hosts.python.evaluator.state import Evaluator
 from libaudit.hosts.python.evaluator.steps import Absent, Import
 from libaudit.hosts.python.evaluator.toplevel import may_have_more, read_global
 from libaudit.hosts.python.evaluator.values import (
     UNKNOWN,
+    UNREAD_MODULE,
     UNSET,
     Frame,
     Instance,
@@ -40,9 +43,8 @@ def import_name(ev: Evaluator, name: str) -> Value:
         outer, module = module, ev.process.ask(step, ev.sure)
         if module is UNSET:
             prefix = step.name
-            is_package = (
-                outer is UNKNOWN or isinstance(outer, Ref) or "__path__" in getattr(outer, "values", ())
-            )
+            is_unread = outer is UNKNOWN or (type(outer) is Instance and outer.of is UNREAD_MODULE)
+            is_package = is_unread or isinstance(outer, Ref) or "__path__" in getattr(outer, "values", ())
             if not is_package or name.partition(".")[0] in ev.memory.hooked:
                 return UNKNOWN  # it comes from an import hook, or from sys.modules
             if ev.frame.namespace.is_application:
@@ -150,7 +152,8 @@ def _is_starred_definition(module: Namespace, name: str) -> bool:
 
 def _from_stand_in(ev: Evaluator, stand_in: Value, package: str, name: str) -> Value:
     """What an object in a package's place does not have is imported as a submodule."""
-    found, step = try_lookup(ev, stand_in, name), Import(f"{package}.{name}")
+    with _seeing_to_submodule(ev, ev.original_of(stand_in), name):
+        found, step = try_lookup(ev, stand_in, name), Import(f"{package}.{name}")
     if found is not UNSET and found is not UNKNOWN:
         return found
     if finder_of(ev.environment).find(step.name) is None:
@@ -160,7 +163,17 @@ def _from_stand_in(ev: Evaluator, stand_in: Value, package: str, name: str) -> V
 
 
 def _by_hook(ev: Evaluator, module: Namespace, name: str) -> Value:
-    return ev.call(Ref("builtins.getattr"), [module, name, UNSET])
+    with _seeing_to_submodule(ev, module, name):
+        return ev.call(Ref("builtins.getattr"), [module, name, UNSET])
+
+
+def _seeing_to_submodule(
+    ev: Evaluator, package: Namespace | None, name: str
+) -> AbstractContextManager[object]:
+    """The statement imports a submodule that the hook does not give, so that need not be guessed at."""
+    if package and finder_of(ev.environment).child(package.module, name):
+        return demanding(ev, package, name)
+    return nullcontext()
 
 
 def _lacking(ev: Evaluator, name: str) -> Value:

@@ -58,6 +58,17 @@ class Guard(NamedTuple):
     frame: Frame
 
 
+@dataclass(slots=True)
+class Demand:
+    """A name that a module's hook is being asked for."""
+
+    namespace: Namespace
+    name: str
+    depth: int
+    """How many modules were running."""
+    has_unknown_import: bool = False
+
+
 class Process(Protocol):
     """The Python process that the evaluated code runs in."""
 
@@ -104,6 +115,8 @@ class Memory:
     """The places whose exception is known to have another cause than a failed load."""
     hooked: set[str] = field(default_factory=set)
     """The top-level packages that install an import hook."""
+    stand_ins: dict[Instance, Namespace] = field(default_factory=dict)
+    """The objects that have taken a module's place in `sys.modules`, each with that module."""
 
 
 class Evaluator(ABC):
@@ -127,6 +140,7 @@ class Evaluator(ABC):
         self.line = 1
         self.guards: list[Guard] = []
         self.importing: list[Namespace] = []
+        self.demands: list[Demand] = []
         self.journal: list[tuple[Value, Value, Value]] | None = None
         """Inside a branch that may not be taken: each changed table or list, with what it held."""
         self.last_error: Value = UNKNOWN
@@ -200,6 +214,14 @@ class Evaluator(ABC):
         frame = getattr(self, "frame", None)
         return self.place if frame and frame.namespace.is_application else self.left_application_at
 
+    @property
+    def demand(self) -> Demand | None:
+        """That whose hook is running, unless it has come to run another module."""
+        return self.demands[-1] if self.demands and self.demands[-1].depth == len(self.importing) else None
+
+    def original_of(self, value: Value) -> Namespace | None:
+        return self.memory.stand_ins.get(value) if type(value) is Instance else None
+
     def suspects(self) -> list[Attempt]:
         return self.process.failures_around(self.frame.namespace, *self.importing[-1:])
 
@@ -240,6 +262,13 @@ class Evaluator(ABC):
         """What would catch it, if it were raised now."""
         guards = reversed(self.guards[outermost:])
         return next(filter(None, (guard.catches(error) for guard in guards)), False)
+
+    def would_stop(self, error: Instance) -> bool:
+        """Whether it would be caught, by a handler that raises nothing in turn."""
+        handler = self.handler_of(error)
+        if isinstance(handler, bool):
+            return handler
+        return not any(isinstance(node, ast.Raise) for node in ast.walk(handler))
 
 
 def ancestors_of(kind: Value) -> list[Value]:

@@ -144,15 +144,18 @@ def _catch_up(ev: Evaluator, namespace: Namespace, statements: list[Statement]) 
         for statement in statements:
             if statement.index < horizon and namespace.waiting.pop(statement, UNSET) is None:
                 namespace.horizon = statement.index
-                ev.steps_left, ev.depth, ev.guards = (
-                    _MAX_WAITING_STEPS // (10 if ev.is_brief else 1),
-                    outer[1] + 1,
-                    [],
-                )
+                ev.steps_left, ev.depth, ev.guards = _late_budget(ev, statement), outer[1] + 1, []
                 _run_late(ev, namespace, statement)
     finally:
         namespace.horizon = horizon
         ev.steps_left, ev.depth, ev.guards = outer
+
+
+def _late_budget(ev: Evaluator, statement: Statement) -> int:
+    """A table that is written out takes steps by its length."""
+    if ev.is_brief:
+        return _MAX_WAITING_STEPS // 10
+    return _MAX_WAITING_STEPS if statement.defines else max(_MAX_WAITING_STEPS, statement.length // 4)
 
 
 def _run_late(ev: Evaluator, namespace: Namespace, statement: Statement) -> None:
@@ -188,7 +191,7 @@ def _settle(ev: Evaluator, namespace: Namespace, name: str) -> None:
 
 def read_global(ev: Evaluator, namespace: Namespace, name: str) -> Value:
     """UNSET where the module surely has no such name."""
-    if ev.is_brief and ev.frame.namespace is namespace and _imports_by_table(ev.frame):
+    if ev.is_brief and ev.frame.namespace is namespace and _imports_by_table(ev):
         ev.is_brief = False
         try:
             return read_global(ev, namespace, name)
@@ -212,12 +215,10 @@ def read_global(ev: Evaluator, namespace: Namespace, name: str) -> Value:
     return resolved(ev, value) if isinstance(value, (Member, Either)) else value
 
 
-def _imports_by_table(frame: Frame) -> bool:
+def _imports_by_table(ev: Evaluator) -> bool:
     """A lazy package looks up what to import in a table, which is read even where all else is skimmed."""
-    statement = frame.statement
-    return frame.function is not None and (
-        statement.defines == "__getattr__" or (statement.acts_plainly and computes_import(statement.text))
-    )
+    statement = ev.frame.statement
+    return ev.demand is not None or (statement.acts_plainly and computes_import(statement.text))
 
 
 def _is_not_worth_parsing(statement: Statement) -> bool:

@@ -57,6 +57,10 @@ class Ref:
     is_standard: bool = True
 
 
+UNREAD_MODULE: Final = Ref("unread.module", is_standard=False)
+"""The class of an object that was not followed, and that a module has put in its own place."""
+
+
 class SetOf(list[Value]):
     """A set, in an order that is the same from run to run."""
 

@@ -5,6 +5,7 @@ from pathlib import PurePath
 
 from libaudit.hosts.python.evaluator.imports import import_from, import_name
 from libaudit.hosts.python.evaluator.iteration import items_of
+from libaudit.hosts.python.evaluator.lazy_names import accounts_for_unknown_import
 from libaudit.hosts.python.evaluator.models.functional import managed
 from libaudit.hosts.python.evaluator.models.paths import host_path
 from libaudit.hosts.python.evaluator.models.registry import models
@@ -13,6 +14,7 @@ from libaudit.hosts.python.evaluator.steps import Execute, GetModule, GetState, 
 from libaudit.hosts.python.evaluator.values import (
     MORE,
     UNKNOWN,
+    UNREAD_MODULE,
     UNSET,
     Instance,
     Namespace,
@@ -28,7 +30,7 @@ from libaudit.wording import canonical_name
 
 
 def _unknown_import(ev: Evaluator) -> Value:
-    if not ev.handler_of(ev.error("ImportError").error):
+    if not accounts_for_unknown_import(ev) and not ev.would_stop(ev.error("ImportError").error):
         ev.gap(GapKind.NAME, "it imports a module whose name could not be computed")
     return UNKNOWN
 
@@ -88,6 +90,10 @@ models("sys.modules.__contains__")(
 @models("sys.modules.__setitem__", acts=True)
 def _put_module(ev: Evaluator, name: Value, module: Value) -> None:
     if isinstance(name, str):
+        if original := next((n for n in ev.importing[-1:] if n.module.name == name), None):
+            module = Instance(UNREAD_MODULE) if module is UNKNOWN else module
+            if isinstance(module, Instance):
+                ev.memory.stand_ins[module] = original
         ev.ask(PutModule(name, module))
     else:
         ev.memory.hooked.add(ev.frame.namespace.module.lineage[0].name)

@@ -28,6 +28,7 @@ from libaudit.hosts.python.evaluator.values import (
     Value,
     is_whole,
 )
+from libaudit.hosts.python.standard_library import STANDARD_MODULES
 from libaudit.results import GapKind
 
 _TYPES: dict[type, str] = {
@@ -51,6 +52,7 @@ models("builtins.object.__new__")(
 )
 models("builtins.object.__init__", "builtins.print", "warnings.warn")(lambda ev, *_, **__: None)
 models("typing.cast")(lambda ev, kind, value: value)
+models("types.MappingProxyType")(lambda ev, table: table)
 models("types.SimpleNamespace")(lambda ev, **items: Instance(Class("namespace", ev.frame, []), items))
 models("builtins.delattr")(lambda ev, holder, name: _set_attribute(ev, holder, name, UNSET))
 for _kind in ("builtins.staticmethod", "builtins.classmethod", "functools.cached_property"):
@@ -75,7 +77,25 @@ def _length(ev: Evaluator, value: Value) -> Value:
 
 
 @models("builtins.type")
+def _type(ev: Evaluator, first: Value, bases: Value = UNSET, table: Value = None) -> Value:
+    if bases is UNSET:
+        return _type_of(ev, first)
+    if not (isinstance(bases, tuple) and len(bases) == 1 and isinstance(bases[0], Class)):
+        return UNKNOWN
+    if not isinstance(first, str) or not isinstance(table, dict) or not is_whole(table):
+        return UNKNOWN
+    return Class(first, bases[0].frame, ancestors_of(bases[0]), dict(table), is_open=bases[0].is_open)
+
+
+@models("types.ModuleType.__init__")
+def _name_module(ev: Evaluator, module: Value, name: Value, *_: Value, **__: Value) -> None:
+    if isinstance(module, Instance):
+        ev.store(module.attributes, "__name__", name)
+
+
 def _type_of(ev: Evaluator, value: Value) -> Value:
+    if isinstance(value, Ref) and value.is_standard and value.name in STANDARD_MODULES:
+        return Ref("types.ModuleType")
     if isinstance(value, Instance):
         return value.of
     if isinstance(value, Library):
