@@ -95,6 +95,8 @@ def venv(tmp_path_factory):
     nested.file("inner/__init__.py", BY_STUB)
     nested.file("inner/__init__.pyi", "from .broken import crash\n")
     nested.file("inner/broken.py", "import native\n")
+    copying = STAND_IN.format(maker="Lazy") + "made.__dict__.update(globals())\n"
+    venv.package("copying", f"{PRELUDE}HOMES = {{}}\ndef own():\n    pass{copying}")
     venv.package("user", "from declared import crash\n")
     return venv
 
@@ -140,6 +142,11 @@ def test_a_submodule_needs_no_declaration(outcome):
 def test_a_stub_leads_to_a_package_with_a_stub(outcome):
     assert outcome("import nested\nnested.inner.crash()") == (True, ERROR, [])
     assert outcome("import nested\nnested.inner") == (False, [], [])
+
+
+def test_a_stand_in_has_the_globals_that_it_copied(outcome):
+    source = "try:\n    from copying import own\nexcept ImportError:\n    import native"
+    assert outcome(source) == (False, [], [])
 
 
 def test_a_declared_import_that_would_fail_a_package_is_a_gap(venv):

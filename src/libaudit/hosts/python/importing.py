@@ -374,6 +374,8 @@ class Importing:
         backend = self._finder.find("_cffi_backend")
         if backend and backend.kind == "foreign" and native_imports.is_made_by_cffi(loaded.binary):
             self.import_name(backend.name)  # the file is searched only where this would fail
+        if library := native_imports.mypyc_library_of(loaded.binary):
+            self._import_within(library, True)
         if "numpy" not in self._state.modules and numpy_abi.imports_types(loaded.binary):
             self._import_within("numpy", True)
         for name, sure in native_imports.imports_in_source(environment, module, loaded.binary):

@@ -3,7 +3,7 @@
 import os
 import re
 
-from libaudit.binaries.contents import find_all_text, texts_present
+from libaudit.binaries.contents import find_all_text, find_text, texts_present
 from libaudit.binaries.records import Binary
 from libaudit.hosts.python.modules import Module
 from libaudit.hosts.python.text.outline import decode_source, imports_in, modules_named
@@ -20,6 +20,14 @@ _CAPSULES = {"datetime.datetime_CAPI": "datetime", "unicodedata.ucnhash_CAPI": "
 
 def is_made_by_cffi(binary: Binary) -> bool:
     return bool(texts_present(binary, _CFFI_START))
+
+
+@remembered
+def mypyc_library_of(binary: Binary) -> str | None:
+    """mypyc makes each module a shim, which only imports the one extension that has all the code."""
+    if binary.size >= _LARGEST_MYPYC_SHIM or not texts_present(binary, "__mypyc.init_"):
+        return None
+    return find_text(binary, rb"(?<![\w.])([\w.]+__mypyc)\.init_")
 
 
 @remembered
@@ -51,8 +59,6 @@ def imports_in_text(environment: Environment, module: Module, binary: Binary) ->
         return []
     own = re.escape(module.lineage[0].name).encode()
     names = find_all_text(binary, own + rb"(?:\.\w+)+(?=\0)") if module.parent else []
-    if binary.size < _LARGEST_MYPYC_SHIM:
-        names += find_all_text(binary, rb"(?<=\0)[\w.]+__mypyc(?=\0)")
     if "PyCapsule_Import" in binary.symbols.undefined:
         names += (_CAPSULES[text] for text in sorted(texts_present(binary, *_CAPSULES)))
     inside = f"{module.name}."  # as the names of most of its functions are

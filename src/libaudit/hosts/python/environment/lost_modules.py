@@ -25,7 +25,8 @@ def add_lost_modules(environment: Environment) -> None:
             continue  # an import finds that one
         package = tuple(path[len(site) + 1 :].split(os.sep)[:-1])
         is_tagged = EXTENSION_NAME.search(name)
-        if all(map(str.isidentifier, (*package, stem))) and (is_tagged or rest == "so"):
+        # mypyc names a module by a hash, which may start with a digit.
+        if all(map(str.isidentifier, (*package, f"_{stem}"))) and (is_tagged or rest == "so"):
             import_path.lost[os.path.join(folder, stem)] = path
             # An untagged file may have been a plain library, so it counts only where it is imported.
             if is_tagged and not loss.is_spare:

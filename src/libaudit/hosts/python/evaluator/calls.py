@@ -147,7 +147,7 @@ def _call_library(ev: Evaluator, function: Function, arguments: Sequence[Value],
     outer = ev.steps_left, ev.is_brief, ev.frame, ev.line
     namespace = function.frame.namespace
     ev.steps_left = _STEPS_FOR_A_LIBRARY
-    ev.is_brief = not follows_everything(ev, namespace) and is_skimmed(ev, namespace)
+    ev.is_brief = not (ev.demand or follows_everything(ev, namespace)) and is_skimmed(ev, namespace)
     try:
         return _call_function(ev, function, arguments, keywords)
     except OutOfSteps:

@@ -30,10 +30,10 @@ def on_demand(ev: Evaluator, namespace: Namespace, name: str, ask_hook: Callable
             find = _declaration if refusal else _likely_import
             if statement := find(ev, namespace, name):
                 return _perhaps_imported(ev, namespace, name, statement)
-            is_own = name.startswith("_") or name in namespace.values or name in namespace.writers
-            if ask_hook is None and not is_own:
-                reason = f"{namespace.module.name} gives {name} in a way that could not be followed"
-                ev.gap(GapKind.NAME, reason)
+        if name in namespace.values or name in namespace.writers:
+            return UNKNOWN if found is UNSET else found  # a stand-in mostly copies its module's globals
+        if is_in_doubt and ask_hook is None and not name.startswith("_"):
+            ev.gap(GapKind.NAME, f"{namespace.module.name} gives {name} in a way that could not be followed")
         if refusal:
             raise refusal
         return found
@@ -41,12 +41,14 @@ def on_demand(ev: Evaluator, namespace: Namespace, name: str, ask_hook: Callable
 
 @contextmanager
 def demanding(ev: Evaluator, namespace: Namespace, name: str) -> Iterator[Demand]:
-    """Within it, the caller sees to the name's import."""
+    """Within it the caller sees to the name's import, and nothing is skimmed."""
+    was_brief, ev.is_brief = ev.is_brief, False
     ev.demands.append(Demand(namespace, name, len(ev.importing)))
     try:
         yield ev.demands[-1]
     finally:
         ev.demands.pop()
+        ev.is_brief = was_brief
 
 
 def accounts_for_unknown_import(ev: Evaluator) -> bool:

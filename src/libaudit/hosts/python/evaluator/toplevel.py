@@ -191,7 +191,7 @@ def _settle(ev: Evaluator, namespace: Namespace, name: str) -> None:
 
 def read_global(ev: Evaluator, namespace: Namespace, name: str) -> Value:
     """UNSET where the module surely has no such name."""
-    if ev.is_brief and ev.frame.namespace is namespace and _imports_by_table(ev):
+    if ev.is_brief and ev.frame.namespace is namespace and _imports_by_table(ev.frame.statement):
         ev.is_brief = False
         try:
             return read_global(ev, namespace, name)
@@ -215,10 +215,9 @@ def read_global(ev: Evaluator, namespace: Namespace, name: str) -> Value:
     return resolved(ev, value) if isinstance(value, (Member, Either)) else value
 
 
-def _imports_by_table(ev: Evaluator) -> bool:
+def _imports_by_table(statement: Statement) -> bool:
     """A lazy package looks up what to import in a table, which is read even where all else is skimmed."""
-    statement = ev.frame.statement
-    return ev.demand is not None or (statement.acts_plainly and computes_import(statement.text))
+    return statement.acts_plainly and computes_import(statement.text)
 
 
 def _is_not_worth_parsing(statement: Statement) -> bool:

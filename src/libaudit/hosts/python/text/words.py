@@ -29,6 +29,7 @@ _ACTS = tuple(
         "oad": r"(?<=[lL]oad)_?[lL]ibrary",
         "globals": r"(?<![\s\S]globals)\(\)\[",  # at the start, where it sets a name that no text shows
         "putenv": "",
+        "entry_points": r"\(",
         "environ": r"(?:\.(?:setd|upd|pop)|\[[^\n]*\] *\+?=[^=])",
         "sys": r"\.(?:path|meta_path|modules\[[^\n]*\] *=[^=])",
     }.items()
