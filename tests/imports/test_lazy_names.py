@@ -97,6 +97,13 @@ def venv(tmp_path_factory):
     nested.file("inner/broken.py", "import native\n")
     copying = STAND_IN.format(maker="Lazy") + "made.__dict__.update(globals())\n"
     venv.package("copying", f"{PRELUDE}HOMES = {{}}\ndef own():\n    pass{copying}")
+    filled = "globals().update(pickle.loads(pickle.dumps({'made': 1})))\nHOMES = {}"
+    venv.package("filled", PRELUDE + filled + HOOK)
+    venv.package("asking", "import filled\nif not hasattr(filled, 'made'):\n    import native\n")
+    misread = venv.package("misreading", f"{PRELUDE}HOMES = {HOMES}{HOOK}")
+    hidden = "class Box:\n    pass\npickle.loads(pickle.dumps(setattr))(Box, 'size', 1)\n"
+    check = "if not hasattr(Box, 'size'):\n    import json\n    raise AttributeError('size')\n"
+    misread.file("broken.py", f"import pickle\n{hidden}{check}import native\n")
     venv.package("user", "from declared import crash\n")
     return venv
 
@@ -147,6 +154,15 @@ def test_a_stub_leads_to_a_package_with_a_stub(outcome):
 def test_a_stand_in_has_the_globals_that_it_copied(outcome):
     source = "try:\n    from copying import own\nexcept ImportError:\n    import native"
     assert outcome(source) == (False, [], [])
+
+
+def test_a_hook_does_not_refuse_a_name_that_its_module_may_have_made(outcome):
+    failed, found, _ = outcome("import asking")
+    assert (failed, found) == (False, [])
+
+
+def test_a_misreading_does_not_end_the_module_that_a_hook_imports(outcome):
+    assert outcome("from misreading import crash") == (True, ERROR, [])
 
 
 def test_a_declared_import_that_would_fail_a_package_is_a_gap(venv):

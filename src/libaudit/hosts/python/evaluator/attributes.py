@@ -82,7 +82,13 @@ def _or_unknown(ev: Evaluator, holder: Value, name: str) -> Value:
 
 def try_lookup(ev: Evaluator, holder: Value, name: str) -> Value:
     """As `hasattr` does it."""
-    ev.guards.append(Guard(lambda error: is_subclass(error.of, _ATTRIBUTE_ERROR) is not False, ev.frame))
+    depth = len(ev.importing)
+
+    def catches(error: Instance) -> bool:
+        """Not from a module that a hook imports, where it is likelier a misreading than a missing name."""
+        return len(ev.importing) == depth and is_subclass(error.of, _ATTRIBUTE_ERROR) is not False
+
+    ev.guards.append(Guard(catches, ev.frame))
     try:
         return lookup(ev, holder, name)
     except Raised as raised:

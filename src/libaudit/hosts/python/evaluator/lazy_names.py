@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from libaudit.hosts.python.declared import declared_import
 from libaudit.hosts.python.evaluator.branching import perhaps
 from libaudit.hosts.python.evaluator.state import Demand, Evaluator, is_subclass
+from libaudit.hosts.python.evaluator.toplevel import may_have_more
 from libaudit.hosts.python.evaluator.values import UNKNOWN, UNSET, Frame, Namespace, Raised, Ref, Table, Value
 from libaudit.hosts.python.modules import finder_of
 from libaudit.hosts.python.text.outline import ImportStatement
@@ -34,6 +35,8 @@ def on_demand(ev: Evaluator, namespace: Namespace, name: str, ask_hook: Callable
             return UNKNOWN if found is UNSET else found  # a stand-in mostly copies its module's globals
         if is_in_doubt and ask_hook is None and not name.startswith("_"):
             ev.gap(GapKind.NAME, f"{namespace.module.name} gives {name} in a way that could not be followed")
+        if refusal and may_have_more(namespace):
+            return UNKNOWN  # the real hook may never be asked
         if refusal:
             raise refusal
         return found
