@@ -9,6 +9,7 @@ import libaudit
 from libaudit.hosts.python.evaluator import toplevel
 from libaudit.hosts.python.text import declarations
 from tests.support.building import Venv, alarms, compile_library
+from tests.support.mutating import garbled, outcomes
 
 ERROR, WARNING = ["error load-missing-library"], ["warning load-missing-library"]
 HOMES = {"call": ".sound", "crash": ".broken"}
@@ -177,3 +178,19 @@ def test_imports_that_really_run_are_no_declarations():
         "if not TYPE_CHECKING:\n    import a\nif t.TYPE_CHECKING or X:\n\n    import b\nelse:\n    import c\n"
     )
     assert declarations.imports_for_checkers(source) == [(None, 0, (("b", None),))]
+
+
+def test_garbled_declarations_are_followed_or_passed_over(tmp_path):
+    venv = Venv(tmp_path / "env")
+    venv.package("lazy_loader", LAZY_LOADER)
+    venv.package("user", "from app import crash, call, group")
+    package = venv.package("app", "")
+    sources = [source for name, (source, _) in PACKAGES.items() if name != "long_table"]
+
+    def attempt(random):
+        package.file("__init__.py", PRELUDE + garbled(random, random.choice(sources)))
+        package.file("__init__.pyi", garbled(random, DECLARED))
+        package.file("group.py", garbled(random, f"{FOR_CHECKERS}    from . import *\n__all__ = ['call']\n"))
+        assert alarms(venv.scan("user")) == []
+
+    assert outcomes(attempt, 15)["read"]

@@ -4,6 +4,7 @@ import pytest
 
 from libaudit.hosts.python.evaluator import toplevel
 from tests.support.building import Package, Venv, alarms, compile_library
+from tests.support.mutating import garbled, outcomes
 
 ERROR = ["error load-missing-library"]
 ANNOUNCED = "[app.fast]\nGPU = native:call [cuda]\n\n# none of them native\n[app.plain]\n  cpu = json:dumps\n"
@@ -80,3 +81,11 @@ def test_a_shim_fails_without_its_library(tmp_path):
     library.unlink()
     assert "0a1b__mypyc" in venv.run("import compiled").stderr
     assert alarms(venv.scan()) == alarms(venv.scan("compiled")) == ["error install-broken"]
+
+
+def test_garbled_entry_points_are_followed_or_a_gap(host):
+    def attempt(random):
+        way = random.choice(list(WAYS.values())).format("app.fast")
+        assert alarms(host(way, garbled(random, ANNOUNCED).encode()).scan("app")) in ([], ERROR)
+
+    assert outcomes(attempt, 15)["read"]

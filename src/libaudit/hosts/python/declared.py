@@ -25,11 +25,10 @@ def declared_import(environment: Environment, module: Module, name: str) -> Impo
 
 @remembered
 def stub_imports(environment: Environment, module: Module) -> Imports | None:
-    """None without a stub."""
+    """None without a stub that can be read."""
     path = module.path + "i"
-    if not environment.files.is_file(path):
-        return None
-    return dict(_one_by_one(module, declarations.imports_of_stub(_text(environment, path))))
+    text = _text(environment, path) if environment.files.is_file(path) else ""
+    return dict(_one_by_one(module, declarations.imports_of_stub(text))) or None
 
 
 def _from_stars(
