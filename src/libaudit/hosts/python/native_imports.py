@@ -25,7 +25,8 @@ def is_made_by_cffi(binary: Binary) -> bool:
 @remembered
 def mypyc_library_of(binary: Binary) -> str | None:
     """mypyc makes each module a shim, which only imports the one extension that has all the code."""
-    if binary.size >= _LARGEST_MYPYC_SHIM or not texts_present(binary, "__mypyc.init_"):
+    can_import = not binary.symbols.undefined.isdisjoint((*_IMPORTING_CALLS, "PyImport_ImportModuleLevel"))
+    if binary.size >= _LARGEST_MYPYC_SHIM or not can_import or not texts_present(binary, "__mypyc.init_"):
         return None
     return find_text(binary, rb"(?<![\w.])([\w.]+__mypyc)\.init_")
 
