@@ -57,11 +57,17 @@ class Distribution:
 SYSTEM = Distribution("system", None, "system")
 
 
-def wheel_distributions(files: FileSystem, site: str) -> Iterator[Distribution]:
+def metadata_folders(files: FileSystem, site: str) -> Iterator[tuple[str, str]]:
+    """The name of each, with and without its suffix."""
     for entry, is_folder in files.entries(site).items():
         stem, suffix = os.path.splitext(entry)
         if is_folder and suffix.lower() in (".dist-info", ".egg-info"):
-            yield _read_metadata_folder(files, site, entry, stem)
+            yield entry, stem
+
+
+def wheel_distributions(files: FileSystem, site: str) -> Iterator[Distribution]:
+    for entry, stem in metadata_folders(files, site):
+        yield _read_metadata_folder(files, site, entry, stem)
 
 
 def _read_metadata_folder(files: FileSystem, site: str, entry: str, stem: str) -> Distribution:

@@ -4,6 +4,7 @@ import os
 from typing import NamedTuple
 
 from libaudit.memo import remembered
+from libaudit.packages.distributions import metadata_folders
 from libaudit.packages.environment import Environment
 from libaudit.wording import canonical_name
 
@@ -29,11 +30,9 @@ def _announcements(environment: Environment) -> list[tuple[str, str]]:
     """Of two distributions with one name, the first on the import path counts."""
     files, paths = environment.files, dict[str, str]()
     for folder in environment.import_path.folders:
-        for entry, is_folder in files.entries(folder).items():
-            stem, suffix = os.path.splitext(entry)
-            if is_folder and suffix.lower() in (".dist-info", ".egg-info"):
-                name = canonical_name(stem.partition("-")[0])
-                paths.setdefault(name, os.path.join(folder, entry, "entry_points.txt"))
+        for entry, stem in metadata_folders(files, folder):
+            name = canonical_name(stem.partition("-")[0])
+            paths.setdefault(name, os.path.join(folder, entry, "entry_points.txt"))
     return [(path, files.read_text(path) or "") for path in paths.values() if files.is_file(path)]
 
 

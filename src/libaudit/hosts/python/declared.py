@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from libaudit.hosts.python.modules import Module, finder_of
+from libaudit.hosts.python.modules import Module, finder_of, source_text
 from libaudit.hosts.python.text import declarations
-from libaudit.hosts.python.text.outline import ImportStatement, absolute_name, decode_source
+from libaudit.hosts.python.text.outline import ImportStatement, absolute_name
 from libaudit.memo import remembered
 from libaudit.packages.environment import Environment
 
@@ -27,7 +27,7 @@ def declared_import(environment: Environment, module: Module, name: str) -> Impo
 def stub_imports(environment: Environment, module: Module) -> Imports | None:
     """None without a stub that can be read."""
     path = module.path + "i"
-    text = _text(environment, path) if environment.files.is_file(path) else ""
+    text = source_text(environment, path) if environment.files.is_file(path) else ""
     return dict(_one_by_one(module, declarations.imports_of_stub(text))) or None
 
 
@@ -48,7 +48,7 @@ def _from_stars(
 @remembered
 def _exported(environment: Environment, module: Module) -> tuple[frozenset[str], _Declared]:
     """What `import *` takes from it: its own names, and those that it declares."""
-    text = _text(environment, module.path)
+    text = source_text(environment, module.path)
     if (listed := declarations.names_listed_in(text)) is not None:
         return frozenset(listed), _Declared({}, [])
     return frozenset(declarations.public_names_in(text)), _declared(environment, module)
@@ -56,7 +56,9 @@ def _exported(environment: Environment, module: Module) -> tuple[frozenset[str],
 
 @remembered
 def _declared(environment: Environment, module: Module) -> _Declared:
-    found = list(_one_by_one(module, declarations.imports_for_checkers(_text(environment, module.path))))
+    found = list(
+        _one_by_one(module, declarations.imports_for_checkers(source_text(environment, module.path)))
+    )
     starred = (
         finder_of(environment).find(origin) for name, (origin, _, _) in found if origin and name == "*"
     )
@@ -67,15 +69,9 @@ def _declared(environment: Environment, module: Module) -> _Declared:
 def _one_by_one(
     module: Module, statements: Iterable[ImportStatement]
 ) -> Iterator[tuple[str, ImportStatement]]:
+    package = module.package and module.package.name
     for origin, level, names in statements:
-        home = (
-            absolute_name(module.package and module.package.name, level, origin)
-            if origin is not None
-            else None
-        )
-        for name, alias in names if home or origin is None else ():
-            yield alias or name.partition(".")[0], (home, 0, ((name, alias),))
-
-
-def _text(environment: Environment, path: str) -> str:
-    return decode_source(environment.files.read_bytes(path) or b"") or ""
+        home = None if origin is None else absolute_name(package, level, origin)
+        if home or origin is None:
+            for name, alias in names:
+                yield alias or name.partition(".")[0], (home, 0, ((name, alias),))

@@ -5,8 +5,8 @@ import re
 
 from libaudit.binaries.contents import find_all_text, find_text, texts_present
 from libaudit.binaries.records import Binary
-from libaudit.hosts.python.modules import Module
-from libaudit.hosts.python.text.outline import decode_source, imports_in, modules_named
+from libaudit.hosts.python.modules import Module, source_text
+from libaudit.hosts.python.text.outline import imports_in, modules_named
 from libaudit.memo import remembered
 from libaudit.packages.environment import Environment
 
@@ -41,14 +41,10 @@ def imports_in_source(environment: Environment, module: Module, binary: Binary) 
     # Beside a module that is written in C, a `.py` is its substitute, for PyPy say.
     if main is None or (main.endswith(".py") and not any(texts_present(binary, m) for m in _COMPILERS_MARKS)):
         return []
-
-    def text_of(path: str) -> str:
-        return decode_source(files.read_bytes(path) or b"") or ""
-
-    text = text_of(main)
+    text = source_text(environment, main)
     parts = (os.path.join(folder, part) for part in _CYTHON_INCLUDE.findall(f"\n{text}"))
     package = module.package.name if module.package else None
-    texts = (text, *map(text_of, filter(files.is_file, parts)))
+    texts = (text, *(source_text(environment, part) for part in parts if files.is_file(part)))
     statements = (found for text in texts for found in imports_in(text))
     return [(name, sure) for statement, sure in statements for name in modules_named(statement, package)]
 
