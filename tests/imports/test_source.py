@@ -28,6 +28,12 @@ SOURCES = {
     "plain": "from . import one",
     "absolute": "import app.one as first, app.sub.inner",
     "star": "from .sub import *",
+    "table with a default": """
+        import collections
+        ENDS = collections.defaultdict(lambda: ".so", other=".dll")
+        ctypes.CDLL(f"{HERE}/lib/libplain{ENDS[sys.platform]}")
+        if ENDS["other"] != ".dll":
+            from . import one""",
     "in a function": "def later():\n    from . import one",
     "called function": "def now():\n    from . import one\nnow()",
     "constant default": """
@@ -417,3 +423,22 @@ def test_a_guessed_import_that_comes_too_early_does_not_fail_the_real_one(venv, 
     assert "last.abi3.so" in venv.run("import app; print(open('/proc/self/maps').read())").stdout
 
     assert str(package.folder / "last.abi3.so") in venv.scan("app").loaded
+
+
+@pytest.mark.parametrize(("name", "is_quiet"), [("cmake/x", True), ("notes.txt", True), ("libbad.so", False)])
+def test_an_undecided_filter_lets_only_libraries_through(venv, name, is_quiet):
+    source = """
+        import zlib
+        for name in os.listdir(HERE + "/lib"):
+            if zlib.decompress(zlib.compress(name.encode())).endswith(b".so"):
+                ctypes.CDLL(f"{HERE}/lib/{name}")
+    """
+    package = venv.package("app", PRELUDE + textwrap.dedent(source))
+    good = package.library("lib/libplain.so")
+    package.file(f"lib/{name}", "no library " * 20)
+    assert (venv.run("import app").returncode == 0) == is_quiet
+
+    report = venv.scan("app")
+
+    assert str(good) in report.loaded
+    assert (not report.gaps and not alarms(report)) == is_quiet

@@ -52,6 +52,11 @@ def texts_present(binary: Binary, *texts: str) -> set[str]:
     return present
 
 
+def whole_texts(binary: Binary, wanted: frozenset[bytes]) -> set[bytes]:
+    """Which of very many it holds as strings of their own."""
+    return {text for block in _text_blocks(binary) for text in wanted.intersection(block.split(b"\0"))}
+
+
 def sha256_of(contents: Contents) -> bytes | None:
     try:
         with viewing(contents) as view:

@@ -2,10 +2,11 @@
 
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
+from typing import TypeGuard
 
 from libaudit.binaries.elf.binary import ElfBinary
-from libaudit.binaries.elf.image import PF_X, PT_LOAD, ElfImage
+from libaudit.binaries.elf.image import PF_X, PT_LOAD, ElfImage, Segment
 from libaudit.binaries.records import BadBinary, Binary
 from libaudit.binaries.view import MAX_TABLE_BYTES, viewing
 
@@ -16,64 +17,92 @@ _SET = rb"[\xba\xbe\xbf].{3}\0|\x31[\xd2\xf6\xff]"
 _COPY = rb"[\x41\x44\x45\x48\x49\x4c\x4d]?\x89[\xc0-\xff]"
 _PROLOGUE = rb"\x41?[\x50-\x57]|\x48\x83\xec."
 _STEP = re.compile(b"|".join((_SET, _COPY, _PROLOGUE)), re.DOTALL)
-_CALL = re.compile(rb"((?:%s)(?:%s){0,12})(\xe8|\x67\xe8|\xff\x15)(.{4})" % (_SET, _STEP.pattern), re.DOTALL)
+_ANY_CALL = re.compile(rb"(?P<operation>\xe8|\x67\xe8|\xff\x15)(?P<distance>.{4})", re.DOTALL)
+_CALL = re.compile(rb"((?:%s)(?:%s){0,12})%s" % (_SET, _STEP.pattern, _ANY_CALL.pattern), re.DOTALL)
 _STUB = re.compile(rb"(?:\xf3\x0f\x1e\xfa)?\xf2?\xff\x25(.{4})", re.DOTALL)
 _ADDRESS = re.compile(rb"[\x48\x4c]\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](.{4})", re.DOTALL)
 _SMALL_NUMBER = re.compile(rb"[\xb8-\xbf](.\0\0\0)", re.DOTALL)
 _NEAR = 24
+_BEFORE_A_CALL = 64
 _ARGUMENT = {7: 0, 6: 1, 2: 2}
 """The places of edi, esi and edx, by their numbers."""
+_Part = tuple[Segment, bytes]
+
+
+def has_readable_code(binary: Binary) -> TypeGuard[ElfBinary]:
+    return isinstance(binary, ElfBinary) and binary.platform.machine == "x86_64"
 
 
 def constant_arguments(binary: Binary, function: str) -> Iterator[dict[int, int]]:
     """For each call, those of its first three arguments that are set to a number just before it, by place."""
-    if not isinstance(binary, ElfBinary) or binary.platform.machine != "x86_64":
-        return
-    try:
-        with viewing(binary.contents) as view:
-            yield from _calls(binary.headers.over(view), function)
-    except BadBinary as damage:
-        binary.damage.append(str(damage))
+    parts, slots = _read(binary, function)
+    for segment, code in _code_in(parts):
+        for call in _CALL.finditer(code):
+            if _slot_of(call, segment, code) in slots:
+                yield _arguments(call[1])
 
 
 def constants_beside(binary: Binary, text: str) -> Iterator[int]:
     """For each place that takes the address of this string, the small numbers that it puts into registers."""
-    if not isinstance(binary, ElfBinary) or binary.platform.machine != "x86_64":
-        return
-    wanted = text.encode() + b"\0"
-    try:
-        with viewing(binary.contents) as view:
-            parts = [
-                (segment, view.read_some(segment.offset, min(segment.file_size, MAX_TABLE_BYTES)))
-                for segment in binary.headers.over(view).segments
-                if segment.kind == PT_LOAD
-            ]
-    except BadBinary as damage:
-        binary.damage.append(str(damage))
-        return
-    places = {s.address + m.start() for s, data in parts for m in re.finditer(re.escape(wanted), data)}
-    for segment, code in (part for part in parts if part[0].flags & PF_X):
+    for _, _, code, load in _uses_of([text], _read(binary)[0]):
+        around = code[max(load.start() - _NEAR, 0) : load.end() + _NEAR]
+        yield from map(_signed, _SMALL_NUMBER.findall(around))
+
+
+def texts_passed_to(binary: Binary, function: str, texts: Collection[str]) -> list[str]:
+    """Those of the strings whose address is taken just before a call, in the order of the code."""
+    parts, slots = _read(binary, function)
+    passed: dict[str, None] = {}
+    for text, segment, code, load in _uses_of(texts, parts):
+        for start in range(load.end(), load.end() + _BEFORE_A_CALL):
+            if (call := _ANY_CALL.match(code, start)) and _slot_of(call, segment, code) in slots:
+                passed[text] = None
+        if len(passed) == len(texts):
+            break
+    return list(passed)
+
+
+def _read(binary: Binary, function: str | None = None) -> tuple[list[_Part], set[int]]:
+    """Its segments, and the function's slots."""
+    if has_readable_code(binary):
+        try:
+            with viewing(binary.contents) as view:
+                image = binary.headers.over(view)
+                loads = (segment for segment in image.segments if segment.kind == PT_LOAD)
+                parts = [(s, view.read_some(s.offset, min(s.file_size, MAX_TABLE_BYTES))) for s in loads]
+                return parts, _slots_of(image, function) if function else set()
+        except BadBinary as damage:
+            binary.damage.append(str(damage))
+    return [], set()
+
+
+def _code_in(parts: Iterable[_Part]) -> Iterator[_Part]:
+    return (part for part in parts if part[0].flags & PF_X)
+
+
+def _uses_of(
+    texts: Iterable[str], parts: list[_Part]
+) -> Iterator[tuple[str, Segment, bytes, re.Match[bytes]]]:
+    """The instructions that take the address of one of these strings."""
+    places = {
+        segment.address + found.start(): text
+        for text in texts
+        for segment, data in parts
+        for found in re.finditer(re.escape(text.encode() + b"\0"), data)
+    }
+    for segment, code in _code_in(parts):
         for load in _ADDRESS.finditer(code):
-            if segment.address + load.end() + _signed(load[1]) in places:
-                around = code[max(load.start() - _NEAR, 0) : load.end() + _NEAR]
-                yield from map(_signed, _SMALL_NUMBER.findall(around))
+            if text := places.get(segment.address + load.end() + _signed(load[1])):
+                yield text, segment, code, load
 
 
-def _calls(image: ElfImage, function: str) -> Iterator[dict[int, int]]:
-    slots = _slots_of(image, function)
-    for segment in image.segments:
-        if segment.kind != PT_LOAD or not segment.flags & PF_X:
-            continue
-        code = image.view.read_some(segment.offset, min(segment.file_size, MAX_TABLE_BYTES))
-        for call in _CALL.finditer(code):
-            target = call.end() + _signed(call[3])
-            if call[2] != b"\xff\x15":
-                stub = _STUB.match(code, target) if target >= 0 else None
-                if stub is None:
-                    continue
-                target = stub.end() + _signed(stub[1])
-            if segment.address + target in slots:
-                yield _arguments(call[1])
+def _slot_of(call: re.Match[bytes], segment: Segment, code: bytes) -> int | None:
+    """Where the call finds the address of its function."""
+    target = call.end() + _signed(call["distance"])
+    if call["operation"] == b"\xff\x15":
+        return segment.address + target
+    stub = _STUB.match(code, target) if target >= 0 else None
+    return segment.address + stub.end() + _signed(stub[1]) if stub else None
 
 
 def _arguments(steps: bytes) -> dict[int, int]:

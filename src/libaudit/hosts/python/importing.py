@@ -29,6 +29,7 @@ from libaudit.hosts.python.load_hooks import LOAD_HOOKS
 from libaudit.hosts.python.loading import Context
 from libaudit.hosts.python.memory import Recording, state_of
 from libaudit.hosts.python.modules import Module, extension_at, finder_of, is_standard
+from libaudit.hosts.python.native_imports import Ground
 from libaudit.hosts.python.standard_library import is_built_in
 from libaudit.loader.records import LoadedObject, Mode
 from libaudit.process.run import Attempt, Caught, Request, Run
@@ -374,26 +375,31 @@ class Importing:
         backend = self._finder.find("_cffi_backend")
         if backend and backend.kind == "foreign" and native_imports.is_made_by_cffi(loaded.binary):
             self.import_name(backend.name)  # the file is searched only where this would fail
-        if library := native_imports.mypyc_library_of(loaded.binary):
-            self._import_within(library, True)
         if "numpy" not in self._state.modules and numpy_abi.imports_types(loaded.binary):
             self._import_within("numpy", True)
-        for name, sure in native_imports.imports_in_source(environment, module, loaded.binary):
-            self._import_within(name, sure and name.partition(".")[0] == module.lineage[0].name)
-        if self._guesses:
-            for name in native_imports.imports_in_text(environment, module, loaded.binary):
-                self._import_within(name, False)
-            if "numpy" not in self._state.modules and native_imports.may_import_numpy(loaded.binary):
-                self._import_within("numpy", False)
+        for name, ground in native_imports.imports_of(environment, module, loaded.binary, self._guesses):
+            failed = self._import_within(name, ground is Ground.SURE)
+            if failed and ground is Ground.GUESSED and not self._ev.would_stop(failed.error):
+                reason = f"its compiled code may import {name}, which fails"
+                self._take(steps.NoteGap(GapKind.CONDITION, module.path, reason), True, _NOTHING)
+        if (
+            self._guesses
+            and "numpy" not in self._state.modules
+            and native_imports.may_import_numpy(loaded.binary)
+        ):
+            self._import_within("numpy", False)
         return loaded
 
-    def _import_within(self, name: str, sure: bool) -> None:
+    def _import_within(self, name: str, sure: bool) -> Raised | None:
+        """Gives the exception of an unsure import that a failed load has ended."""
         try:
             with nullcontext() if sure else self._as_a_guess():
                 self.import_name(name, sure)
         except Raised as raised:
             if sure and raised.cause:
                 raise
+            return raised if raised.cause else None
+        return None
 
     @contextmanager
     def _as_a_guess(self) -> Iterator[None]:

@@ -2,10 +2,13 @@
 
 import os
 import re
+from collections.abc import Iterator
+from enum import Enum, auto
 
-from libaudit.binaries.contents import find_all_text, find_text, texts_present
+from libaudit.binaries.contents import find_all_text, find_text, texts_present, whole_texts
+from libaudit.binaries.elf.calls import has_readable_code, texts_passed_to
 from libaudit.binaries.records import Binary
-from libaudit.hosts.python.modules import Module, source_text
+from libaudit.hosts.python.modules import Module, finder_of, source_text
 from libaudit.hosts.python.text.outline import imports_in, modules_named
 from libaudit.memo import remembered
 from libaudit.packages.environment import Environment
@@ -15,7 +18,33 @@ _CYTHON_INCLUDE = re.compile(r"""\ninclude ["']([\w./]+)["']""")
 _IMPORTING_CALLS = ("PyImport_ImportModule", "PyImport_Import", "PyCapsule_Import")
 _CFFI_START = "_init_cffi_1_0_external_module"
 _COMPILERS_MARKS = ("cython_runtime", "mypyc")
+_CYTHONS_CALLS = frozenset({"PyImport_ImportModule", "PyTraceBack_Here"})
+_CYTHONS_MARK = b"cython_runtime"
 _CAPSULES = {"datetime.datetime_CAPI": "datetime", "unicodedata.ucnhash_CAPI": "unicodedata"}
+
+
+class Ground(Enum):
+    """For taking it that an extension imports a module."""
+
+    SURE = auto()
+    GUARDED = auto()
+    """Its source does so under a `try`."""
+    GUESSED = auto()
+
+
+def imports_of(
+    environment: Environment, module: Module, binary: Binary, guesses: bool
+) -> Iterator[tuple[str, Ground]]:
+    """With `guesses`, also the modules of its package that it merely names."""
+    if library := _mypyc_library_of(binary):
+        yield library, Ground.SURE
+    yield from cimports_of(environment, module, binary)
+    for name, sure in _imports_in_source(environment, module, binary):
+        # Cython takes some imports for directives, such as those of `cython` itself.
+        is_own = name.partition(".")[0] == module.lineage[0].name
+        yield name, Ground.GUARDED if not sure else Ground.SURE if is_own else Ground.GUESSED
+    if guesses:
+        yield from ((name, Ground.GUESSED) for name in _imports_in_text(environment, module, binary))
 
 
 def is_made_by_cffi(binary: Binary) -> bool:
@@ -23,7 +52,7 @@ def is_made_by_cffi(binary: Binary) -> bool:
 
 
 @remembered
-def mypyc_library_of(binary: Binary) -> str | None:
+def _mypyc_library_of(binary: Binary) -> str | None:
     """mypyc makes each module a shim, which only imports the one extension that has all the code."""
     can_import = not binary.symbols.undefined.isdisjoint((*_IMPORTING_CALLS, "PyImport_ImportModuleLevel"))
     if binary.size >= _LARGEST_MYPYC_SHIM or not can_import or not texts_present(binary, "__mypyc.init_"):
@@ -32,7 +61,7 @@ def mypyc_library_of(binary: Binary) -> str | None:
 
 
 @remembered
-def imports_in_source(environment: Environment, module: Module, binary: Binary) -> list[tuple[str, bool]]:
+def _imports_in_source(environment: Environment, module: Module, binary: Binary) -> list[tuple[str, bool]]:
     """Those of the Cython or Python source that lies beside it, each with whether it is surely made."""
     files = environment.files
     folder, name = os.path.split(module.path)
@@ -50,7 +79,33 @@ def imports_in_source(environment: Environment, module: Module, binary: Binary) 
 
 
 @remembered
-def imports_in_text(environment: Environment, module: Module, binary: Binary) -> list[str]:
+def cimports_of(environment: Environment, module: Module, binary: Binary) -> list[tuple[str, Ground]]:
+    """The extensions that a Cython module takes C types and functions from.
+
+    Its text may name one for other reasons too, so only its code can tell.
+    """
+    if not binary.symbols.undefined >= _CYTHONS_CALLS:
+        return []
+    texts = whole_texts(binary, _telling_texts(environment))
+    names = sorted({text.decode() for text in texts - {_CYTHONS_MARK}} - {module.name})
+    if _CYTHONS_MARK not in texts or not names:
+        return []
+    if not has_readable_code(binary):
+        return [(name, Ground.GUESSED) for name in names]
+    return [(name, Ground.SURE) for name in texts_passed_to(binary, "PyImport_ImportModule", names)]
+
+
+@remembered
+def _telling_texts(environment: Environment) -> frozenset[bytes]:
+    """The names of the extensions in packages, and Cython's mark."""
+    stem_of = finder_of(environment).extension_name
+    inner = (file for file in environment.native_files if file.package)
+    names = (".".join((*f.package, stem)) for f in inner if (stem := stem_of(os.path.basename(f.path))))
+    return frozenset({_CYTHONS_MARK, *(name.encode() for name in names if name.isascii())})
+
+
+@remembered
+def _imports_in_text(environment: Environment, module: Module, binary: Binary) -> list[str]:
     """A guess from the module names that it spells out."""
     if binary.symbols.undefined.isdisjoint(_IMPORTING_CALLS):
         return []

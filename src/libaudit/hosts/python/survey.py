@@ -9,6 +9,7 @@ from libaudit.hosts.python import known
 from libaudit.hosts.python.doubts import note_doubts
 from libaudit.hosts.python.evaluator.source import expect_imports
 from libaudit.hosts.python.modules import Module, extension_at
+from libaudit.hosts.python.native_imports import cimports_of
 from libaudit.hosts.python.needs import Needs
 from libaudit.hosts.python.requests import opens_libraries, top_level_modules
 from libaudit.packages.distributions import Distribution
@@ -115,8 +116,10 @@ def _hooked_modules(host: "PythonHost", distribution: Distribution) -> Iterator[
 
 
 def _load_extension(host: "PythonHost", run: Run, request: Request, module: Module) -> None:
-    """Its packages' source is read only when it does not load without them."""
-    if not host.importer.load_directly(run, request, module):
+    """Its packages' source is read only when it does not load without them, or must import others."""
+    binary = host.environment.store.get(module.path) if request.certainty >= Certainty.REQUIRED else None
+    imports_others = binary and cimports_of(host.environment, module, binary)
+    if imports_others or not host.importer.load_directly(run, request, module):
         host.perform(run, request)
 
 

@@ -26,6 +26,7 @@ from libaudit.hosts.python.evaluator.values import (
     Ref,
     SetOf,
     Value,
+    WithDefault,
     are_same,
     bounded,
     either,
@@ -261,6 +262,8 @@ def get_item(ev: Evaluator, holder: Value, key: Value) -> Value:
     if isinstance(holder, (Instance, Ref)):
         is_generic = isinstance(holder, Ref) and holder.name.startswith("typing.")
         return holder if is_generic else ev.call(_method(ev, holder, "__getitem__"), [key])
+    if isinstance(holder, WithDefault) and is_key(key) and key not in holder and MORE not in holder:
+        ev.store(holder, key, ev.call(holder.factory))
     if isinstance(holder, dict):
         if not is_key(key):
             return UNKNOWN if holder else ev.stumble("KeyError")

@@ -65,6 +65,12 @@ class SetOf(list[Value]):
     """A set, in an order that is the same from run to run."""
 
 
+class WithDefault(Table):
+    """A `defaultdict`."""
+
+    factory: Value = UNKNOWN
+
+
 class Record(tuple[Value, ...]):
     """A tuple whose items also have names."""
 

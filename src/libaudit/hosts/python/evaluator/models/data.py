@@ -26,6 +26,7 @@ from libaudit.hosts.python.evaluator.values import (
     SetOf,
     Table,
     Value,
+    WithDefault,
     are_same,
     is_plain,
     is_whole,
@@ -293,6 +294,17 @@ def _make_dict(ev: Evaluator, other: Value = (), /, **keywords: Value) -> Value:
     if isinstance(other, Lazy):
         other = items_of(ev, other)
     _update(ev, table, other, **keywords)
+    return table
+
+
+@models("collections.defaultdict")
+def _make_with_default(ev: Evaluator, factory: Value = None, /, *other: Value, **keywords: Value) -> Value:
+    """One that starts empty is mostly a registry, filled by code that is not followed."""
+    if factory is None or not (other or keywords):
+        return UNKNOWN
+    table = WithDefault()
+    table.factory = factory
+    _update(ev, table, *other, **keywords)
     return table
 
 

@@ -11,6 +11,7 @@ from libaudit.hosts.python.evaluator.state import Evaluator
 from libaudit.hosts.python.evaluator.steps import Import, Lookup, Open, OpenUnknown, Search
 from libaudit.hosts.python.evaluator.values import UNKNOWN, Bound, Instance, Library, Ref, Value
 from libaudit.loader.records import Mode
+from libaudit.packages.layout import is_library_name
 from libaudit.results import GapKind
 
 UNSEEN = Ref("ctypes.a library of the unseen system")
@@ -67,10 +68,20 @@ def _opened(ev: Evaluator, request: str | None, mode: Mode) -> Value:
         ev.ask(OpenUnknown())
         ev.gap(GapKind.NAME, "it opens a library whose name could not be computed")
         return Library(None)
+    if not ev.sure and _is_something_else(ev, request):
+        return Library(None)  # it is from a listing, whose filter could not be decided
     opened = ev.ask(Open(request, mode))
     if isinstance(opened, Library):
         return opened
     raise ev.error("OSError", opened.failure, opened)
+
+
+def _is_something_else(ev: Evaluator, path: str) -> bool:
+    """It is there, and neither its name nor its contents are a library's."""
+    files = ev.environment.files
+    if not os.path.isabs(path) or is_library_name(os.path.basename(path)):
+        return False
+    return files.is_folder(path) or (files.is_file(path) and ev.environment.store.system_of(path) is None)
 
 
 @models(*(f"ctypes.{kind}.__init__" for kind in _KINDS), acts=True)
