@@ -28,6 +28,13 @@ SOURCES = {
     "plain": "from . import one",
     "absolute": "import app.one as first, app.sub.inner",
     "star": "from .sub import *",
+    "setting in builtins": """
+        import builtins
+        if hasattr(builtins, "Z3_LIB_DIRS"):
+            from . import one
+        builtins.Z3_LIB_DIRS = []
+        if hasattr(builtins, "Z3_LIB_DIRS"):
+            from . import two""",
     "table with a default": """
         import collections
         ENDS = collections.defaultdict(lambda: ".so", other=".dll")
@@ -442,3 +449,23 @@ def test_an_undecided_filter_lets_only_libraries_through(venv, name, is_quiet):
 
     assert str(good) in report.loaded
     assert (not report.gaps and not alarms(report)) == is_quiet
+
+
+@pytest.mark.parametrize("is_consequence", [True, False])
+def test_a_missing_name_is_put_down_to_a_failed_load_only_if_it_follows_from_it(
+    venv, tmp_path, is_consequence
+):
+    # libaudit does not see how `made` comes about, whether or not the load fails.
+    source = "try:\n    from ._core import call\nexcept ImportError:\n    pass\nfrom . import user\n"
+    package = venv.package("app", source)
+    package.extension(links=[compile_library(tmp_path / "libgone.so", "provider.c")])
+    package.file("maker.py", "import operator\noperator.setitem((lambda: 0).__globals__, 'made', 1)\n")
+    package.file("user.py", "from app import call\n" if is_consequence else "from .maker import made\n")
+    assert (venv.run("import app").returncode != 0) == is_consequence
+    assert venv.scan("app").fails() == venv.scan().fails() == is_consequence
+
+
+def test_a_file_has_few_gaps_of_one_kind(venv):
+    lines = "".join(f"import importlib; importlib.import_module(input() + '{n}')\n" for n in range(20))
+    venv.package("app", lines)
+    assert [gap.reason.partition(":")[0] for gap in venv.scan("app").gaps] == ["line 1", "line 2", "line 3"]

@@ -7,6 +7,7 @@ from libaudit.binaries.contents import texts_present
 from libaudit.hosts.python.evaluator.source import source_of
 from libaudit.hosts.python.memory import state_of
 from libaudit.hosts.python.modules import Module
+from libaudit.hosts.python.native_imports import doubt_about
 from libaudit.process.contenders import Profile
 from libaudit.process.run import Attempt, Certainty
 from libaudit.results import Gap, GapKind
@@ -23,7 +24,8 @@ def note_doubts(profiles: Sequence[Profile]) -> None:
     standard = sorted({name for distribution, name in failing if distribution.kind == "stdlib"})
     for profile in profiles:
         if not any(map(_is_broken, profile.run.attempts)):
-            profile.run.gaps += [*_in_compiled_code(profile, broken, standard), *_in_skimmed_code(profile)]
+            gaps = [*_in_compiled_code(profile, broken, standard), *_in_skimmed_code(profile)]
+            profile.run.gaps += [gap for gap in gaps if gap not in profile.run.gaps]
 
 
 def _is_broken(attempt: Attempt) -> bool:
@@ -35,14 +37,18 @@ def _in_compiled_code(profile: Profile, broken: set[str], standard: Sequence[str
     if distribution.kind == "stdlib":
         return
     required = sorted(broken.intersection(distribution.required_names(extras=False)))
-    for attempt in run.attempts if required or standard else ():
+    failing = (a.importers[-1] for a in run.attempts if a.fatal and a.importers)
+    own = sorted({m.name for m in failing if isinstance(m, Module) and m.kind != "source" and m.parent})
+    # A capsule has the name of its module, a dot, and its own.
+    spellings = {f"\0{name}\0": name for name in standard} | {n + end: n for n in own for end in ("\0", "._")}
+    for attempt in run.attempts if required or spellings else ():
         root = attempt.outcome.root
         is_needed = attempt.certainty >= Certainty.REQUIRED and not attempt.outcome.problems
         if not root or not is_needed or not attempt.importers or run.owner(root) is not distribution:
             continue
-        spelled = texts_present(root.binary, *(f"\0{name}\0" for name in standard)) if standard else set()
-        if names := [*required, *(name.strip("\0") for name in sorted(spelled))]:
-            reason = f"its compiled code may import {names[0]}, which fails"
+        spelled = texts_present(root.binary, *spellings) if spellings else set()
+        if names := [*required, *(spellings[text] for text in sorted(spelled))]:
+            reason = doubt_about(names[0])
             yield Gap(GapKind.CONDITION, distribution.name, root.binary.path, reason, attempt.request.name)
             return
 

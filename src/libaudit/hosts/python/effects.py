@@ -19,6 +19,8 @@ from libaudit.process.run import Attempt, Run
 from libaudit.results import Gap
 
 _MODES = sum(Mode)
+_MOST_GAPS_ALIKE = 3
+"""Of one kind in one file. A binding can have one for each of its functions."""
 _REACH = 60
 """A failed load concerns the modules that were being imported, and this many that follow."""
 
@@ -71,7 +73,9 @@ def answer(context: Context, step: steps.Step, sure: bool) -> Value:
             run.process.change_search(change, folder, flags)
         case steps.NoteGap(kind, path, reason):
             gap = Gap(kind, run.environment.owner(path).name, path, reason, context.request.name)
-            run.gaps += [] if gap in run.gaps else [gap]
+            alike = [other for other in run.gaps if (other.kind, other.path) == (kind, path)]
+            is_told = gap in alike or sum(other.module == gap.module for other in alike) >= _MOST_GAPS_ALIKE
+            run.gaps += [] if is_told else [gap]
     return None
 
 

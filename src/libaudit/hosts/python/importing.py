@@ -372,15 +372,12 @@ class Importing:
         if attempt.outcome.problems or loaded is None:
             self._fail(context, attempt, "ModuleNotFoundError" if module.kind == "foreign" else "ImportError")
             return None
-        backend = self._finder.find("_cffi_backend")
-        if backend and backend.kind == "foreign" and native_imports.is_made_by_cffi(loaded.binary):
-            self.import_name(backend.name)  # the file is searched only where this would fail
         if "numpy" not in self._state.modules and numpy_abi.imports_types(loaded.binary):
             self._import_within("numpy", True)
         for name, ground in native_imports.imports_of(environment, module, loaded.binary, self._guesses):
             failed = self._import_within(name, ground is Ground.SURE)
-            if failed and ground is Ground.GUESSED and not self._ev.would_stop(failed.error):
-                reason = f"its compiled code may import {name}, which fails"
+            if failed and failed.cause and ground is Ground.GUESSED and not self._ev.would_stop(failed.error):
+                reason = native_imports.doubt_about(failed.cause.importers[-1].name)
                 self._take(steps.NoteGap(GapKind.CONDITION, module.path, reason), True, _NOTHING)
         if (
             self._guesses
@@ -391,14 +388,14 @@ class Importing:
         return loaded
 
     def _import_within(self, name: str, sure: bool) -> Raised | None:
-        """Gives the exception of an unsure import that a failed load has ended."""
+        """Gives the exception that it has swallowed."""
         try:
             with nullcontext() if sure else self._as_a_guess():
                 self.import_name(name, sure)
         except Raised as raised:
             if sure and raised.cause:
                 raise
-            return raised if raised.cause else None
+            return raised
         return None
 
     @contextmanager

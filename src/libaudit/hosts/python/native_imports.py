@@ -17,8 +17,9 @@ _LARGEST_MYPYC_SHIM = 2**16
 _CYTHON_INCLUDE = re.compile(r"""\ninclude ["']([\w./]+)["']""")
 _IMPORTING_CALLS = ("PyImport_ImportModule", "PyImport_Import", "PyCapsule_Import")
 _CFFI_START = "_init_cffi_1_0_external_module"
+_CFFIS_CALLS = frozenset({"PyImport_ImportModule", "PyLong_FromVoidPtr"})
+_METHOD_CALLS = ("PyObject_CallMethod", "_PyObject_CallMethod_SizeT")
 _COMPILERS_MARKS = ("cython_runtime", "mypyc")
-_CYTHONS_CALLS = frozenset({"PyImport_ImportModule", "PyTraceBack_Here"})
 _CYTHONS_MARK = b"cython_runtime"
 _CAPSULES = {"datetime.datetime_CAPI": "datetime", "unicodedata.ucnhash_CAPI": "unicodedata"}
 
@@ -38,17 +39,25 @@ def imports_of(
     """With `guesses`, also the modules of its package that it merely names."""
     if library := _mypyc_library_of(binary):
         yield library, Ground.SURE
+    if _is_made_by_cffi(binary):
+        yield "_cffi_backend", Ground.SURE
     yield from cimports_of(environment, module, binary)
     for name, sure in _imports_in_source(environment, module, binary):
-        # Cython takes some imports for directives, such as those of `cython` itself.
-        is_own = name.partition(".")[0] == module.lineage[0].name
-        yield name, Ground.GUARDED if not sure else Ground.SURE if is_own else Ground.GUESSED
+        if name.partition(".")[0] != "cython":  # those are directives to the compiler
+            yield name, Ground.SURE if sure else Ground.GUARDED
     if guesses:
         yield from ((name, Ground.GUESSED) for name in _imports_in_text(environment, module, binary))
 
 
-def is_made_by_cffi(binary: Binary) -> bool:
-    return bool(texts_present(binary, _CFFI_START))
+def doubt_about(name: str) -> str:
+    return f"its compiled code may import {name}, which fails"
+
+
+@remembered
+def _is_made_by_cffi(binary: Binary) -> bool:
+    undefined = binary.symbols.undefined
+    has_calls = undefined >= _CFFIS_CALLS and not undefined.isdisjoint(_METHOD_CALLS)
+    return has_calls and bool(texts_present(binary, _CFFI_START))
 
 
 @remembered
@@ -80,19 +89,33 @@ def _imports_in_source(environment: Environment, module: Module, binary: Binary)
 
 @remembered
 def cimports_of(environment: Environment, module: Module, binary: Binary) -> list[tuple[str, Ground]]:
-    """The extensions that a Cython module takes C types and functions from.
+    """The Cython modules that one of their kind takes C types and functions from.
 
     Its text may name one for other reasons too, so only its code can tell.
     """
-    if not binary.symbols.undefined >= _CYTHONS_CALLS:
+    if "PyImport_ImportModule" not in binary.symbols.undefined or not _looks_like_cythons(binary):
         return []
     texts = whole_texts(binary, _telling_texts(environment))
-    names = sorted({text.decode() for text in texts - {_CYTHONS_MARK}} - {module.name})
-    if _CYTHONS_MARK not in texts or not names:
+    if _CYTHONS_MARK not in texts:
         return []
+    others = (finder_of(environment).find(text.decode()) for text in sorted(texts - {_CYTHONS_MARK}))
+    names = [
+        other.name for other in others if other and other is not module and _may_export(environment, other)
+    ]
     if not has_readable_code(binary):
         return [(name, Ground.GUESSED) for name in names]
-    return [(name, Ground.SURE) for name in texts_passed_to(binary, "PyImport_ImportModule", names)]
+    passed = texts_passed_to(binary, "PyImport_ImportModule", names) if names else []
+    return [(name, Ground.SURE) for name in passed]
+
+
+def _looks_like_cythons(binary: Binary) -> bool:
+    return "PyTraceBack_Here" in binary.symbols.undefined
+
+
+def _may_export(environment: Environment, module: Module) -> bool:
+    """A module in C is imported by helpers such as NumPy's, which may be called at any time or never."""
+    binary = environment.store.examine(module.path)
+    return not isinstance(binary, Binary) or _looks_like_cythons(binary)
 
 
 @remembered

@@ -178,7 +178,7 @@ def _formatted(ev: Evaluator, node: ast.FormattedValue, frame: Frame) -> Value:
 
 def _subscript(ev: Evaluator, node: ast.Subscript, frame: Frame) -> Value:
     holder = value(ev, node.value, frame)
-    if type(holder) is Ref and holder.name.startswith("typing.") and not ev.suspects():
+    if type(holder) is Ref and holder.name.startswith("typing.") and not ev.is_wary():
         _mention(ev, node.slice, frame)
         return holder
     return get_item(ev, holder, value(ev, node.slice, frame))

@@ -26,6 +26,7 @@ from libaudit.hosts.python.evaluator.values import (
 )
 from libaudit.hosts.python.modules import finder_of
 from libaudit.hosts.python.text.outline import ImportStatement, absolute_name
+from libaudit.hosts.python.text.words import names_in
 from libaudit.memo import remembered
 from libaudit.packages.environment import Environment
 
@@ -116,7 +117,7 @@ def import_from(ev: Evaluator, module: Value, name: str) -> Value:
             return value if isinstance(value, Member) and name not in module.writers else Member(module, name)
         if value is not UNSET and value.module.name != f"{module.module.name}.{name}":
             return value
-        if value is UNSET and _is_starred_definition(module, name) and not ev.suspects():
+        if value is UNSET and _is_starred_definition(module, name) and not ev.is_wary():
             return Member(module, name)
         has_hook = "__getattr__" in module.writers or "__getattr__" in module.values
         found = _by_hook(ev, module, name) if has_hook and value is UNSET else UNSET
@@ -127,7 +128,7 @@ def import_from(ev: Evaluator, module: Value, name: str) -> Value:
             and (child := ev.ask(Import(f"{module.module.name}.{name}"))) is not UNSET
         ):
             return child
-        if module.source is None or found is UNKNOWN or (not ev.guards and not ev.suspects()):
+        if module.source is None or found is UNKNOWN or (not ev.guards and not ev.is_wary()):
             if module.module.kind != "namespace" or not module.module.folders:
                 return Member(module, name)
             if ev.frame.namespace.is_application and module.module.folders:
@@ -135,8 +136,14 @@ def import_from(ev: Evaluator, module: Value, name: str) -> Value:
             return _lacking(ev, name)
     value = ev.lookup(module, name)
     if value is UNSET and isinstance(module, Namespace) and module in ev.importing and not ev.guards:
-        return UNKNOWN
+        # In a cycle it is likelier that the order of imports was misread.
+        return _lacking(ev, name) if _has_tried_for(module, name) else UNKNOWN
     return _lacking(ev, name) if value is UNSET else value
+
+
+def _has_tried_for(module: Namespace, name: str) -> bool:
+    earlier = module.source.statements[: module.horizon] if module.source else ()
+    return any(s.text.startswith("try") and name in names_in(s.code) for s in earlier)
 
 
 @remembered
@@ -180,6 +187,7 @@ def _lacking(ev: Evaluator, name: str) -> Value:
     raised = ev.error("ImportError", f"cannot import name '{name}'")
     if raised.is_native or ev.handler_of(raised.error):
         raise raised
+    ev.process.note_plain_error(raised.place)
     return UNKNOWN
 
 

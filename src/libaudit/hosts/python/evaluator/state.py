@@ -225,6 +225,13 @@ class Evaluator(ABC):
     def suspects(self) -> list[Attempt]:
         return self.process.failures_around(self.frame.namespace, *self.importing[-1:])
 
+    def is_wary(self) -> bool:
+        """A missing name may follow from a failed load. The run that tests this has to look for it too."""
+        name = self.frame.namespace.module.name
+        if is_near := bool(self.suspects()):
+            self.memory.near_failure.add(name)
+        return is_near or name in self.memory.watched
+
     @property
     def is_in_a_bystander(self) -> bool:
         """Another package's code has been called, which has met no failed load itself."""

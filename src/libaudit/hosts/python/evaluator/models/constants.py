@@ -44,7 +44,8 @@ _ALIASES = {
 }
 _NEVER = re.compile(
     r"sys\.(frozen|pypy_\w+|gettotalrefcount|real_prefix|getandroidapilevel|importers|ps1|_home|_?[A-Z]\w*"
-    r"|_called_from_\w+|_is_sphinx\w*)|builtins\.(_?_?[A-Z_]+__?|__\w+_setup__|get_ipython|unicode|long)"
+    r"|_called_from_\w+|_is_sphinx\w*)|builtins\.(_*[A-Z][A-Z\d]*_[A-Z\d_]*|__\w+_setup__)"
+    r"|builtins\.(get_ipython|unicode|long)"
 )
 _ONLY_ON_WINDOWS = re.compile(
     r"ctypes\.(windll|oledll|WinDLL|OleDLL|WINFUNCTYPE|WinError|HRESULT|GetLastError|get_last_error)"

@@ -1,4 +1,4 @@
-"""Modules that Cython has really compiled import each other, with no source to say so."""
+"""Compiled modules import others, mostly with no source to say so. Those of Cython are really its work."""
 
 import importlib.util
 import shutil
@@ -96,3 +96,44 @@ def test_where_the_code_cannot_be_read_it_is_a_gap(venv, install, imports, monke
     report = venv.scan(*imports)
     assert not report.fails()
     assert {gap.reason for gap in report.gaps} == {"its compiled code may import app.kinds, which fails"}
+
+
+@pytest.fixture
+def gone(tmp_path):
+    return compile_library(tmp_path / "libgone.so", "provider.c")
+
+
+@pytest.mark.parametrize("imports", [(), ("app",)])
+@pytest.mark.parametrize("broken", ["_tables", "_spare"])
+def test_a_broken_module_that_c_code_names_is_a_gap(venv, gone, broken, imports):
+    package = venv.package("app", "from . import _core\n")
+    package.library("_core.abi3.so", "capsule_user.c", soname=None)
+    for name in ("_tables", "_spare"):
+        package.extension(name=name, links=[gone] * (name == broken))
+    is_named = broken == "_tables"
+
+    reasons = [gap.reason for gap in venv.scan(*imports).gaps]
+
+    assert reasons == ["its compiled code may import app._tables, which fails"] * is_named
+
+
+@pytest.mark.parametrize("fails", [True, False])
+def test_a_cffi_module_needs_a_backend_that_loads(venv, gone, fails):
+    options = {"soname": None, "defines": ["MODULE=_cffi_backend"], "links": [gone] * fails}
+    venv.package("cffi", "").library("../_cffi_backend.abi3.so", "extension.c", **options)
+    venv.package("app", "from . import _core\n").library("_core.abi3.so", "cffi_module.c", soname=None)
+    assert ("libgone.so" in venv.run("import app").stderr) == fails
+    assert venv.scan("app").fails() == fails
+
+
+@pytest.mark.parametrize(
+    ("source", "fails"),
+    [("import {}", True), ("try:\n    import {}\nexcept ImportError:\n    pass", False)],
+)
+@pytest.mark.parametrize("other", ["other", "cython"])
+def test_the_source_beside_it_may_import_another_package(venv, gone, other, source, fails):
+    venv.package(other).extension(links=[gone])
+    package = venv.package("app")
+    package.extension()
+    package.file("_core.pyx", source.format(other) + "\n")
+    assert venv.scan("app").fails() == (fails and other != "cython")
