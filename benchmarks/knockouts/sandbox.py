@@ -90,17 +90,24 @@ class View:
         python = [self.environment / "bin/python", "-X", f"pycache_prefix={BYTECODE}"]
         # A namespace's first process ignores signals, so a shell takes that place.
         command = [*contained, "sh", "-c", '"$@"; exit', "sh", *python, "-c", PROBE, " ".join(imports)]
-        try:
-            done = subprocess.run(
-                command, env=self.variables, input=b"", capture_output=True, timeout=seconds
-            )
-        except subprocess.TimeoutExpired:
-            return Outcome(False, None, f"no end after {seconds:g} seconds")
-        text, works, mapped = (done.stdout + done.stderr).decode(errors="replace").partition("\n@@mapped\n")
-        if works:
-            return Outcome(True, mapped=[p for p in mapped.partition("\n@@end")[0].split("\n") if ".so" in p])
-        status = 128 - done.returncode if done.returncode > 128 else done.returncode
-        return Outcome(False, status, text.strip()[-6000:])
+        return outcome_of(command, self.variables, seconds)
+
+
+def outcome_of(
+    command: Sequence[str | Path], variables: dict[str, str], seconds: float, folder: str | None = None
+) -> Outcome:
+    """Of a command that runs `PROBE`."""
+    try:
+        done = subprocess.run(
+            command, env=variables, cwd=folder, input=b"", capture_output=True, timeout=seconds
+        )
+    except subprocess.TimeoutExpired:
+        return Outcome(False, None, f"no end after {seconds:g} seconds")
+    text, works, mapped = (done.stdout + done.stderr).decode(errors="replace").partition("\n@@mapped\n")
+    if works:
+        return Outcome(True, mapped=[p for p in mapped.partition("\n@@end")[0].split("\n") if ".so" in p])
+    status = 128 - done.returncode if done.returncode > 128 else done.returncode
+    return Outcome(False, status, text.strip()[-6000:])
 
 
 @contextmanager

@@ -12,10 +12,10 @@ _BLOCK = 2**20
 _OVERLAP = 512
 
 
-def _text_blocks(binary: Binary) -> Iterator[bytes]:
+def _text_blocks(binary: Binary, only_literals: bool = False) -> Iterator[bytes]:
     try:
         with viewing(binary.contents) as view:
-            for offset, size in binary.text_ranges():
+            for offset, size in binary.literal_ranges() if only_literals else binary.text_ranges():
                 end = min(offset + size, view.size)
                 for start in range(offset, end, _BLOCK):
                     yield view.read_some(start, min(_BLOCK + _OVERLAP, end - start))
@@ -53,8 +53,9 @@ def texts_present(binary: Binary, *texts: str) -> set[str]:
 
 
 def whole_texts(binary: Binary, wanted: frozenset[bytes]) -> set[bytes]:
-    """Which of very many it holds as strings of their own."""
-    return {text for block in _text_blocks(binary) for text in wanted.intersection(block.split(b"\0"))}
+    """Which of very many it holds as literals of their own."""
+    blocks = _text_blocks(binary, only_literals=True)
+    return {text for block in blocks for text in wanted.intersection(block.split(b"\0"))}
 
 
 def sha256_of(contents: Contents) -> bytes | None:

@@ -101,6 +101,10 @@ class Binary(ABC):
     def text_ranges(self) -> Iterable[tuple[int, int]]:
         """Offset and size of the parts that hold string constants."""
 
+    def literal_ranges(self) -> Iterable[tuple[int, int]]:
+        """Those of them that hold the literals of C code."""
+        return self.text_ranges()
+
     def gpu_code_ranges(self) -> Iterable[tuple[int, int]]:
         """Offset and size of the parts that may hold CUDA fat binaries."""
         return ()

@@ -89,6 +89,9 @@ class ElfBinary(Binary):
             return False
         return b"UPX!" in ends
 
+    def literal_ranges(self) -> Iterable[tuple[int, int]]:
+        return [self.sections[".rodata"]] if ".rodata" in self.sections else self.text_ranges()
+
     def gpu_code_ranges(self) -> Iterable[tuple[int, int]]:
         if not self.sections:
             return self.text_ranges()

@@ -10,7 +10,8 @@ from libaudit.binaries.elf.image import PF_X, PT_LOAD, ElfImage, Segment
 from libaudit.binaries.records import BadBinary, Binary
 from libaudit.binaries.view import MAX_TABLE_BYTES, viewing
 
-_DT_SYMTAB = 6
+_FILLS_A_SLOT = (6, 7)
+"""R_X86_64_GLOB_DAT and R_X86_64_JUMP_SLOT."""
 _RELOCATION_TABLES = ((23, 2), (7, 8))
 """The tags of address and size: DT_JMPREL, then DT_RELA."""
 _SET = rb"[\xba\xbe\xbf].{3}\0|\x31[\xd2\xf6\xff]"
@@ -70,7 +71,8 @@ def _read(binary: Binary, function: str | None = None) -> tuple[list[_Part], set
                 image = binary.headers.over(view)
                 loads = (segment for segment in image.segments if segment.kind == PT_LOAD)
                 parts = [(s, view.read_some(s.offset, min(s.file_size, MAX_TABLE_BYTES))) for s in loads]
-                return parts, _slots_of(image, function) if function else set()
+                indexes = binary.symbols.indexes_of(function) if function else []
+                return parts, {slot for index in indexes for slot in _slots_of(image, index)}
         except BadBinary as damage:
             binary.damage.append(str(damage))
     return [], set()
@@ -85,10 +87,11 @@ def _uses_of(
 ) -> Iterator[tuple[str, Segment, bytes, re.Match[bytes]]]:
     """The instructions that take the address of one of these strings."""
     places = {
-        segment.address + found.start(): text
+        segment.address + place: text
         for text in texts
         for segment, data in parts
-        for found in re.finditer(re.escape(text.encode() + b"\0"), data)
+        if not (segment.flags & PF_X and segment.offset)  # only code that starts the file has constants too
+        for place in _places_of(text.encode() + b"\0", data)
     }
     for segment, code in _code_in(parts):
         for load in _ADDRESS.finditer(code):
@@ -117,19 +120,27 @@ def _arguments(steps: bytes) -> dict[int, int]:
     return {_ARGUMENT[register]: value for register, value in registers.items()}
 
 
-def _slots_of(image: ElfImage, function: str) -> set[int]:
-    """The addresses that the loader fills with the function's."""
-    symbols, slots = image.required(_DT_SYMTAB, "symbol table"), set()
+def _slots_of(image: ElfImage, index: int) -> set[int]:
+    """The addresses that the loader fills with that of the symbol."""
+    slots = set()
     for address, size in _RELOCATION_TABLES:
-        length = image.tags.get(size, 0) // 24 * 24 if address in image.tags else 0
-        table = image.at(image.tags.get(address, 0), length, "relocations")
-        for slot, kind, index in struct.iter_unpack("<QII8x", table):
-            if (
-                kind in (6, 7)
-                and image.string(image.unpack("I", symbols + 24 * index, "symbol")[0]) == function
-            ):
-                slots.add(slot)
+        table = (
+            image.at(image.tags[address], image.tags.get(size, 0), "relocations")
+            if address in image.tags
+            else b""
+        )
+        for kind in _FILLS_A_SLOT:
+            starts = (found - 8 for found in _places_of(struct.pack("<II", kind, index), table))
+            slots |= {
+                int.from_bytes(table[start : start + 8], "little") for start in starts if start % 24 == 0
+            }
     return slots
+
+
+def _places_of(wanted: bytes, data: bytes) -> Iterator[int]:
+    place = -1
+    while (place := data.find(wanted, place + 1)) >= 0:
+        yield place
 
 
 def _signed(data: bytes) -> int:

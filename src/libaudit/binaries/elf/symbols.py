@@ -4,7 +4,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, reduce
-from itertools import compress
+from itertools import compress, count
 from operator import and_, not_
 from weakref import WeakValueDictionary
 
@@ -141,6 +141,9 @@ class ElfSymbols:
     @cached_property
     def tls_descriptors(self) -> tuple[str, ...]:
         return self._tls_names(self._tls_types[1])
+
+    def indexes_of(self, name: str) -> list[int]:
+        return list(compress(count(), map(name.__eq__, self._table.names)))
 
     def address_of(self, name: str) -> int:
         return self._table.value[self._table.names.index(name)]

@@ -364,7 +364,6 @@ class Importing:
 
     def _start_extension(self, module: Module) -> LoadedObject | None:
         run, context = self.run, self._context(True)
-        environment = run.environment
         attempt = (
             context.overlook(module) if module.kind == "foreign" else context.load(module.path, run.mode)
         )
@@ -374,7 +373,7 @@ class Importing:
             return None
         if "numpy" not in self._state.modules and numpy_abi.imports_types(loaded.binary):
             self._import_within("numpy", True)
-        for name, ground in native_imports.imports_of(environment, module, loaded.binary, self._guesses):
+        for name, ground in native_imports.imports_of(run, module, loaded.binary, self._guesses):
             failed = self._import_within(name, ground is Ground.SURE)
             if failed and failed.cause and ground is Ground.GUESSED and not self._ev.would_stop(failed.error):
                 reason = native_imports.doubt_about(failed.cause.importers[-1].name)

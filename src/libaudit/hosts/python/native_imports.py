@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from enum import Enum, auto
 
 from libaudit.binaries.contents import find_all_text, find_text, texts_present, whole_texts
@@ -12,6 +12,7 @@ from libaudit.hosts.python.modules import Module, finder_of, source_text
 from libaudit.hosts.python.text.outline import imports_in, modules_named
 from libaudit.memo import remembered
 from libaudit.packages.environment import Environment
+from libaudit.process.run import Importer, Run
 
 _LARGEST_MYPYC_SHIM = 2**16
 _CYTHON_INCLUDE = re.compile(r"""\ninclude ["']([\w./]+)["']""")
@@ -33,15 +34,14 @@ class Ground(Enum):
     GUESSED = auto()
 
 
-def imports_of(
-    environment: Environment, module: Module, binary: Binary, guesses: bool
-) -> Iterator[tuple[str, Ground]]:
+def imports_of(run: Run, module: Module, binary: Binary, guesses: bool) -> Iterator[tuple[str, Ground]]:
     """With `guesses`, also the modules of its package that it merely names."""
+    environment = run.environment
     if library := _mypyc_library_of(binary):
         yield library, Ground.SURE
     if _is_made_by_cffi(binary):
         yield "_cffi_backend", Ground.SURE
-    yield from cimports_of(environment, module, binary)
+    yield from cimports_of(environment, module, binary, run.imported)
     for name, sure in _imports_in_source(environment, module, binary):
         if name.partition(".")[0] != "cython":  # those are directives to the compiler
             yield name, Ground.SURE if sure else Ground.GUARDED
@@ -87,25 +87,33 @@ def _imports_in_source(environment: Environment, module: Module, binary: Binary)
     return [(name, sure) for statement, sure in statements for name in modules_named(statement, package)]
 
 
-@remembered
-def cimports_of(environment: Environment, module: Module, binary: Binary) -> list[tuple[str, Ground]]:
-    """The Cython modules that one of their kind takes C types and functions from.
+def cimports_of(
+    environment: Environment, module: Module, binary: Binary, imported: Mapping[Importer, bool]
+) -> list[tuple[str, Ground]]:
+    """The Cython modules that one of their kind takes C types and functions from, unless surely imported.
 
     Its text may name one for other reasons too, so only its code can tell.
     """
+    names = tuple(other.name for other in _named_in(environment, module, binary) if not imported.get(other))
+    if names and has_readable_code(binary):
+        return [(name, Ground.SURE) for name in _imported_by_code(binary, names)]
+    return [(name, Ground.GUESSED) for name in names]
+
+
+@remembered
+def _imported_by_code(binary: Binary, names: tuple[str, ...]) -> list[str]:
+    return texts_passed_to(binary, "PyImport_ImportModule", names)
+
+
+@remembered
+def _named_in(environment: Environment, module: Module, binary: Binary) -> list[Module]:
     if "PyImport_ImportModule" not in binary.symbols.undefined or not _looks_like_cythons(binary):
         return []
     texts = whole_texts(binary, _telling_texts(environment))
     if _CYTHONS_MARK not in texts:
         return []
     others = (finder_of(environment).find(text.decode()) for text in sorted(texts - {_CYTHONS_MARK}))
-    names = [
-        other.name for other in others if other and other is not module and _may_export(environment, other)
-    ]
-    if not has_readable_code(binary):
-        return [(name, Ground.GUESSED) for name in names]
-    passed = texts_passed_to(binary, "PyImport_ImportModule", names) if names else []
-    return [(name, Ground.SURE) for name in passed]
+    return [other for other in others if other and other is not module and _may_export(environment, other)]
 
 
 def _looks_like_cythons(binary: Binary) -> bool:

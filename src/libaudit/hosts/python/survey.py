@@ -118,7 +118,7 @@ def _hooked_modules(host: "PythonHost", distribution: Distribution) -> Iterator[
 def _load_extension(host: "PythonHost", run: Run, request: Request, module: Module) -> None:
     """Its packages' source is read only when it does not load without them, or must import others."""
     binary = host.environment.store.get(module.path) if request.certainty >= Certainty.REQUIRED else None
-    imports_others = binary and cimports_of(host.environment, module, binary)
+    imports_others = binary and cimports_of(host.environment, module, binary, run.imported)
     if imports_others or not host.importer.load_directly(run, request, module):
         host.perform(run, request)
 
