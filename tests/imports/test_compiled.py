@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from libaudit.hosts.python import native_imports
+from libaudit.hosts.python.evaluator import toplevel
 from tests.support.building import FIXTURES, alarms, compile_library
 from tests.support.tools import missing, system_file, tool
 
@@ -137,3 +138,25 @@ def test_the_source_beside_it_may_import_another_package(venv, gone, other, sour
     package.extension()
     package.file("_core.pyx", source.format(other) + "\n")
     assert venv.scan("app").fails() == (fails and other != "cython")
+
+
+@pytest.mark.parametrize(
+    ("requires", "is_broken", "is_gap"),
+    [("other", True, True), ("other", False, False), ("other; extra == 'more'", True, False)],
+)
+@pytest.mark.parametrize("is_compiled", [True, False])
+def test_code_that_is_not_followed_may_import_a_requirement(
+    venv, gone, monkeypatch, is_compiled, requires, is_broken, is_gap
+):
+    venv.package("other").extension(links=[gone] * is_broken)
+    if is_compiled:
+        venv.package("app", requires=[requires]).extension()
+    else:
+        venv.package("app", "VALUE = 1\n", requires=[requires])
+        assert not venv.scan("app").gaps
+        monkeypatch.setattr(toplevel, "_STEPS_IN_FULL", -1)
+
+    report = venv.scan("app")
+
+    assert not alarms(report)
+    assert ["its requirement other, which fails" in gap.reason for gap in report.gaps] == [True] * is_gap

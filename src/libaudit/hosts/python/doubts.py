@@ -1,15 +1,18 @@
-"""The gaps that only a survey shows: a module is broken, and code that was not followed may import it."""
+"""The gaps that show only at the end: a module is broken, and code that was not followed may import it."""
 
 import re
 from collections.abc import Iterator, Sequence
 
 from libaudit.binaries.contents import texts_present
 from libaudit.hosts.python.evaluator.source import source_of
+from libaudit.hosts.python.loading import has_broken_extension
 from libaudit.hosts.python.memory import state_of
 from libaudit.hosts.python.modules import Module
 from libaudit.hosts.python.native_imports import doubt_about
+from libaudit.hosts.python.requests import top_level_modules
+from libaudit.packages.distributions import Distribution
 from libaudit.process.contenders import Profile
-from libaudit.process.run import Attempt, Certainty
+from libaudit.process.run import Attempt, Certainty, Request, Run
 from libaudit.results import Gap, GapKind
 
 
@@ -26,6 +29,28 @@ def note_doubts(profiles: Sequence[Profile]) -> None:
         if not any(map(_is_broken, profile.run.attempts)):
             gaps = [*_in_compiled_code(profile, broken, standard), *_in_skimmed_code(profile)]
             profile.run.gaps += [gap for gap in gaps if gap not in profile.run.gaps]
+
+
+def note_doubts_of_process(run: Run) -> None:
+    """A survey tries every requirement, and one process only those that it is seen to import."""
+    environment, hidden = run.environment, dict[Distribution, Module]()
+    for module, sure in run.imported.items() if not any(map(_is_broken, run.attempts)) else ():
+        if sure and isinstance(module, Module) and (module.kind == "extension" or module.name in run.skimmed):
+            hidden.setdefault(environment.owner(module.path), module)
+    for distribution, module in hidden.items():
+        required = filter(None, map(environment.distribution, distribution.required_names(extras=False)))
+        natives = (other for other in required if other in environment.files_by_owner)
+        for top in (top for other in natives for top in top_level_modules(environment, other)[:1]):
+            if _would_fail(run, top):
+                reason = f"code that was not followed may import its requirement {top.name}, which fails"
+                name = module.lineage[0].name
+                run.gaps.append(Gap(GapKind.CONDITION, distribution.name, module.path, reason, name))
+
+
+def _would_fail(run: Run, module: Module) -> bool:
+    """Its source is read only if that is likely."""
+    is_likely = not run.imported.get(module) and has_broken_extension(run, module.lineage[0])
+    return is_likely and not run.host.perform(run.fork(), Request(module.name))
 
 
 def _is_broken(attempt: Attempt) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from libaudit import shell
 from libaudit.binaries.records import Binary
+from libaudit.hosts.python.doubts import note_doubts_of_process
 from libaudit.hosts.python.evaluator.source import expect_imports
 from libaudit.hosts.python.importer import ImportSystem
 from libaudit.hosts.python.known import find_module
@@ -38,6 +39,7 @@ class PythonHost(Host):
         super().__init__(environment, CPython(environment.platform.system), variables, assumptions)
         if environment.interpreter.is_embedded:
             self.name = os.path.basename(environment.interpreter.executable or "")
+        self._is_one_process = one_process
         self._usual: dict[Request, Request] = {}
         # A survey loads every extension anyway, so it need not guess which of them import each other.
         self.importer = ImportSystem(environment, guess_native_imports=one_process)
@@ -76,6 +78,8 @@ class PythonHost(Host):
 
     def make_first_calls(self, run: Run) -> None:
         self.importer.first_calls(run)
+        if self._is_one_process:
+            note_doubts_of_process(run)
 
     def request_named(self, name: str) -> Request:
         return request_named(self.environment, name)

@@ -26,9 +26,9 @@ from libaudit.hosts.python.evaluator.values import (
     Value,
 )
 from libaudit.hosts.python.load_hooks import LOAD_HOOKS
-from libaudit.hosts.python.loading import Context
+from libaudit.hosts.python.loading import Context, has_broken_extension
 from libaudit.hosts.python.memory import Recording, state_of
-from libaudit.hosts.python.modules import Module, extension_at, finder_of, is_standard
+from libaudit.hosts.python.modules import Module, finder_of, is_standard
 from libaudit.hosts.python.native_imports import Ground
 from libaudit.hosts.python.standard_library import is_built_in
 from libaudit.loader.records import LoadedObject, Mode
@@ -121,14 +121,7 @@ class Importing:
         return self.run.has_loaded(binary)
 
     def has_broken_extension(self, package: Module) -> bool:
-        run = self.run
-        files = run.environment.files_by_owner.get(run.environment.owner(package.path), ())
-        modules = (extension_at(run.environment, file) for file in files)
-        return any(
-            module.kind == "extension" and run.process.fork().open(module.path).problems
-            for module in modules
-            if module and module.lineage[0] is package and module not in run.imported
-        )
+        return has_broken_extension(self.run, package)
 
     def _caught_in(self, level: _Level) -> Caught:
         caught = Caught.NOTHING

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from libaudit.binaries.records import Binary
-from libaudit.hosts.python.modules import Module
+from libaudit.hosts.python.modules import Module, extension_at
 from libaudit.loader.process import Process
 from libaudit.loader.records import Fault, LoadedObject, Mode, Outcome, Problem
 from libaudit.memo import remembered
@@ -149,6 +149,17 @@ class Context:
             if not any(binary.soname in needed & taken and binary not in local for binary in definers):
                 usable = (binary for binary in definers if binary in local or binary.soname not in taken)
                 yield from ((binary, Mode.NOW | Mode.GLOBAL) for binary in usable)
+
+
+def has_broken_extension(run: Run, package: Module) -> bool:
+    """One that is not yet imported, and would not load now."""
+    files = run.environment.files_by_owner.get(run.environment.owner(package.path), ())
+    modules = (extension_at(run.environment, file) for file in files)
+    return any(
+        module.kind == "extension" and run.process.fork().open(module.path).problems
+        for module in modules
+        if module and module.lineage[0] is package and module not in run.imported
+    )
 
 
 def modules_in(attempt: Attempt) -> tuple[Module, ...]:
