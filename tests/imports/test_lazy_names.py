@@ -52,6 +52,18 @@ def attach_stub(package, filename):
     return hook, lambda: list(homes), list(homes)
 """
 LONG_TABLE = {f"name{number}": (".sound", ("a", "b", "c")) for number in range(1500)}
+FILLING = f"""
+def table():
+    homes = {{}}
+    def add(name, home):
+        homes[name] = home
+    for number in range(20):
+        add(f"name{{number}}", ".sound")
+    for name, home in {HOMES}.items():
+        add(name, home)
+    return homes
+HOMES = table()
+"""
 PACKAGES = {
     "stubbed": (BY_STUB, ERROR),
     "proxied": (f"HOMES = types.MappingProxyType({HOMES})" + HOOK, ERROR),
@@ -60,6 +72,7 @@ PACKAGES = {
         + HOOK.replace("HOMES[name]", "home(name)"),
         ERROR,
     ),
+    "filled_by_a_helper": (FILLING + HOOK, ERROR),
     "long_table": (f"HOMES = {LONG_TABLE | HOMES}" + HOOK, ERROR),
     "stand_in": (f"HOMES = {HOMES}" + STAND_IN.format(maker="Lazy"), ERROR),
     "made_by_type": (f"HOMES = {HOMES}" + STAND_IN.format(maker="type('Made', (Lazy,), {})"), ERROR),
@@ -106,6 +119,11 @@ def venv(tmp_path_factory):
     check = "if not hasattr(Box, 'size'):\n    import json\n    raise AttributeError('size')\n"
     misread.file("broken.py", f"import pickle\n{hidden}{check}import native\n")
     venv.package("user", "from declared import crash\n")
+    careful = "try:\n    import native\nexcept ImportError:\n    pass\nfrom .inner import call\n"
+    careful = venv.package("careful", careful)
+    unseen = f"HOMES = {{}}\npickle.loads(pickle.dumps(dict.update))(HOMES, {HOMES})"
+    careful.file("inner/__init__.py", PRELUDE + FOR_CHECKERS + unseen + STAND_IN.format(maker="Lazy"))
+    careful.file("inner/sound.py", "def call():\n    pass\n")
     return venv
 
 
@@ -194,3 +212,7 @@ def test_garbled_declarations_are_followed_or_passed_over(tmp_path):
         assert alarms(venv.scan("user")) == []
 
     assert outcomes(attempt, 15)["read"]
+
+
+def test_a_misread_refusal_is_not_put_down_to_a_load_that_failed_nearby(outcome):
+    assert outcome("import careful") == (False, [], [])

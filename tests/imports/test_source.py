@@ -205,6 +205,14 @@ EVEN_WHEN_SKIMMED = {
     "package that stands in for itself": "from .replaced import inner",
     "hook that a class decorates": "from .hooked import inner",
     "lazy submodule": "from . import lazy\nKIND = lazy.inner.__name__",
+    "lazy base": "from . import lazy\nclass Kind(\n    lazy.inner.__class__,\n):\n    pass",
+    "lazy name in a decorator": """
+        from . import lazy
+        def marked(names):
+            return lambda function: function
+        @marked({lazy.inner.call})
+        def helper():
+            pass""",
     "lazy table": "from .tabled import call",
     "set by globals()": "ON = True\nglobals()['no'[::-1].upper()] = False\nif ON:\n    from . import two",
     "name that leads back to itself": "from . import circle",

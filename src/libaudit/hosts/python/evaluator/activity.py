@@ -72,6 +72,8 @@ def is_worn_out(ev: Evaluator, callee: Value) -> bool:
 
 def acts_when_run(ev: Evaluator, namespace: Namespace, statement: Statement, is_watched: bool) -> bool:
     if statement.defines:
+        if asks_a_hook(ev, namespace, statement):
+            return True
         code = "" if namespace.is_standard else _run_at_definition(statement)
         if not code or is_watched:
             return bool(code)
@@ -90,6 +92,19 @@ def acts_when_run(ev: Evaluator, namespace: Namespace, statement: Statement, is_
         if (target := _SETS_ATTRIBUTE.match(code)) and (target[1] or target[2]) in namespace.values:
             return True  # it changes what belongs to another module
     return _any_acts(ev, namespace, _global_names_in(namespace, code), None)
+
+
+def asks_a_hook(ev: Evaluator, namespace: Namespace, definition: Statement) -> bool:
+    """Whether its bases or decorators take a name from a lazy package."""
+    for lead in () if namespace.is_standard else definition.leads:
+        found, way, rest = look_up_as_it_is(namespace, lead)
+        if (found is UNSET and _ends_at_a_hook(way)) or (rest and ev.original_of(found)):
+            return True
+    return False
+
+
+def _ends_at_a_hook(way: list[Namespace]) -> bool:
+    return len(way) > 1 and ("__getattr__" in way[-1].values or "__getattr__" in way[-1].writers)
 
 
 def _global_names_in(namespace: Namespace, code: str) -> list[str]:
@@ -188,8 +203,7 @@ def _name_acts(ev: Evaluator, namespace: Namespace, dotted: str, seen: "_Search 
         return f"{found.name}.{rest}".rstrip(".") in ACTING and not (seen and ev.is_brief)
     if found is not UNSET:
         return value_acts(ev, found, seen)
-    has_hook = "__getattr__" in way[-1].values or "__getattr__" in way[-1].writers
-    return len(way) > 1 and has_hook and not (seen and ev.is_brief)
+    return _ends_at_a_hook(way) and not (seen and ev.is_brief)
 
 
 def look_up_as_it_is(namespace: Namespace, dotted: str) -> tuple[Value, list[Namespace], str]:

@@ -109,9 +109,14 @@ def call(
 def call_for_effect(ev: Evaluator, callee: Value, arguments: Sequence[Value], keywords: Table) -> Value:
     """A call whose result is dropped is not followed once it has often proved to have no effect."""
     function = callee.callee if isinstance(callee, Bound) else callee
-    if is_worn_out(ev, function):
+    if is_worn_out(ev, function) and not _is_local_helper(ev, function):
         return _pass_over(callee.arguments if isinstance(callee, Bound) else arguments)
     return call(ev, callee, arguments, keywords)
+
+
+def _is_local_helper(ev: Evaluator, function: Function) -> bool:
+    """It works on its caller's variables, which would be left half filled."""
+    return function.frame is ev.frame and ev.frame.variables is not None
 
 
 def _pass_over(arguments: Sequence[Value]) -> Value:
@@ -171,9 +176,8 @@ def _call_function(ev: Evaluator, function: Function, arguments: Sequence[Value]
             ev.gap(GapKind.SOURCE, "calls go too deep to follow")
         return UNKNOWN
     quiet_calls, effects, budget = ev.memory.quiet_calls, ev.process.effects, ev.steps_left
-    if not is_own and quiet_calls[function.node] > (
-        MAX_BRIEF_CALLS if ev.is_brief else math.inf if acts else 8 * MAX_QUIET_CALLS
-    ):
+    most = MAX_BRIEF_CALLS if ev.is_brief else math.inf if acts else 8 * MAX_QUIET_CALLS
+    if not is_own and quiet_calls[function.node] > most and not _is_local_helper(ev, function):
         return _pass_over(arguments)
     if not is_own and _goes_round(ev, function, given):
         return _pass_over(arguments)

@@ -22,7 +22,7 @@ def on_demand(ev: Evaluator, namespace: Namespace, name: str, ask_hook: Callable
         try:
             found = ask_hook() if ask_hook else UNKNOWN
         except Raised as raised:
-            if raised.is_native or not is_subclass(raised.error.of, Ref("builtins.AttributeError")):
+            if raised.cause or not is_subclass(raised.error.of, Ref("builtins.AttributeError")):
                 raise
             found, refusal = UNSET, raised
         # A module that is still running may have yet to bind the name.

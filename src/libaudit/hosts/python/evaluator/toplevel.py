@@ -2,7 +2,7 @@
 
 import builtins
 
-from libaudit.hosts.python.evaluator.activity import acts_when_run, follows_everything
+from libaudit.hosts.python.evaluator.activity import acts_when_run, asks_a_hook, follows_everything
 from libaudit.hosts.python.evaluator.iteration import Stopped
 from libaudit.hosts.python.evaluator.models.registry import MEMBERS
 from libaudit.hosts.python.evaluator.source import Statement
@@ -59,7 +59,7 @@ def run_module(ev: Evaluator, namespace: Namespace) -> None:
                     effects, steps = ev.process.effects, spent[package]
                     is_watched = follows_everything(ev, namespace)
                     ev.is_brief = not is_watched and is_skimmed(ev, namespace)
-                if statement.defines and ev.is_brief:
+                if statement.defines and ev.is_brief and not asks_a_hook(ev, namespace, statement):
                     waiting[statement] = None
                     writers.setdefault(statement.defines, []).append(statement)
                 elif namespace.is_application or acts_when_run(ev, namespace, statement, is_watched):

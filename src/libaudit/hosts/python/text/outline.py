@@ -11,6 +11,7 @@ from libaudit.hosts.python.text.long_strings import mask
 from libaudit.hosts.python.text.words import (
     acts_plainly,
     leads_in,
+    leads_in_header,
     names_bound_in,
     names_declared_global,
     opens_libraries,
@@ -62,7 +63,9 @@ def outline_of(source: str) -> Outline:
         # A comment that ends in a comma keeps a decorator and its definition in one part.
         if found := _DEFINITION.search(part) if part[0] == "@" else _DEFINITION.match(part):
             name, is_class, header = intern(found[2]), found[1] == "class", at + found.start() - start
-            rows.append((start, after - 1, None, name, is_class, header, False, (), None, ()))
+            bases = part[found.end() : part.find(":", found.end())] if is_class else ""
+            leads = leads_in_header(text[start : start + header], bases) if header or bases else ()
+            rows.append((start, after - 1, None, name, is_class, header, False, (), None, leads))
         elif part[0] == "@":
             continue
         else:

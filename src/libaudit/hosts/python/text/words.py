@@ -65,12 +65,19 @@ def names_called_in(text: str) -> list[str]:
 def leads_in(text: str) -> tuple[str, ...]:
     """The first names that are called, and those that may be a lazy package's submodule, as `np.random`."""
     called = names_called_in(text[:_LENGTH_WITH_CALLS])[:2] if "(" in text else []
-    if _THREE_PARTS.search(text):
-        parts = (name.split(".") for name in names_in(code_in(text)))
-        called += sorted({f"{part[0]}.{part[1]}" for part in parts if len(part) > 2 and part[0]})[
-            :_MOST_LEADS
-        ]
-    return tuple(map(intern, called))
+    return (*map(intern, called), *(_members_in(text, 3) if _THREE_PARTS.search(text) else ()))
+
+
+def leads_in_header(decorators: str, bases: str) -> tuple[str, ...]:
+    """What a definition may take from a lazy package."""
+    found = _members_in(decorators, 3) if _THREE_PARTS.search(decorators) else ()
+    return found + _members_in(bases, 2) if "." in bases else found
+
+
+def _members_in(text: str, fewest_parts: int) -> tuple[str, ...]:
+    parts = (name.split(".") for name in names_in(code_in(text)))
+    members = {f"{part[0]}.{part[1]}" for part in parts if len(part) >= fewest_parts and part[0]}
+    return tuple(map(intern, sorted(members)[:_MOST_LEADS]))
 
 
 def acts_plainly(text: str) -> bool:
