@@ -89,3 +89,10 @@ def test_garbled_entry_points_are_followed_or_a_gap(host):
         assert alarms(host(way, garbled(random, ANNOUNCED).encode()).scan("app")) in ([], ERROR)
 
     assert outcomes(attempt, 15)["read"]
+
+
+@pytest.mark.parametrize("wanted", ["name='GPU'", "group='app.fast', module='native'"])
+def test_a_choice_of_entry_points_that_is_not_followed_is_a_gap(host, wanted):
+    venv = host(f"for entry in entry_points({wanted}):\n    entry.load()")
+    assert venv.run("import app").returncode != 0
+    assert [gap.kind for gap in venv.scan("app").gaps] == ["source"]

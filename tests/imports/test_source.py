@@ -149,6 +149,7 @@ SOURCES = {
     "absent package": "try:\n    import absent\n    from . import one\nexcept ImportError:\n    pass",
     "flag": "try:\n    from . import broken\n    OK = True\nexcept ImportError:\n    OK = False\nif OK:\n    "
     "from . import one",
+    "the program": "try:\n    import __main__\n    from . import one\nexcept ImportError:\n    pass",
     "absent marker": "try:\n    from . import _gpu\n    from . import one\nexcept ImportError:\n    pass",
     "suppress": "from contextlib import suppress\nwith suppress(ImportError):\n    from . import broken, one",
     "import_module": """

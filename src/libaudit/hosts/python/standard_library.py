@@ -15,7 +15,9 @@ _WINDOWS_ONLY = frozenset(["nt", "winreg", "msvcrt", "winsound", "_winapi", "_ov
 
 
 def is_built_in(environment: Environment, name: str) -> bool:
-    """Compiled into the interpreter, or part of a standard library that cannot be seen."""
+    """Made by the interpreter, or part of a standard library that cannot be seen."""
+    if name == "__main__":
+        return True
     if name in _WINDOWS_ONLY or name in _POSIX_ONLY:
         return (environment.platform.system == "windows") == (name in _WINDOWS_ONLY)
     if not environment.interpreter.standard_library:

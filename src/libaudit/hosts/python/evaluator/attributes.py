@@ -6,7 +6,7 @@ from functools import partial
 from libaudit.hosts.python.evaluator.branching import one_of
 from libaudit.hosts.python.evaluator.lazy_names import on_demand
 from libaudit.hosts.python.evaluator.methods import attribute_of, defined
-from libaudit.hosts.python.evaluator.models import constants, data, libraries
+from libaudit.hosts.python.evaluator.models import constants, data, libraries, releases
 from libaudit.hosts.python.evaluator.models.registry import MODELS
 from libaudit.hosts.python.evaluator.state import Evaluator, Guard, ancestors_of, is_subclass
 from libaudit.hosts.python.evaluator.steps import GetModule
@@ -103,6 +103,8 @@ def _of_module(ev: Evaluator, namespace: Namespace, name: str) -> Value:
     full_name = f"{namespace.module.name}.{name}"
     if full_name in MODELS:
         return Ref(full_name)
+    if releases.is_vendored(namespace, name):
+        return Ref(f"packaging.version.{name}")
     if (found := read_global(ev, namespace, name)) is not UNSET:
         if name == "__version__" and found is UNKNOWN:
             owner = ev.environment.owner(namespace.module.path)

@@ -3,8 +3,6 @@
 import os
 import re
 
-from packaging.version import InvalidVersion, Version
-
 from libaudit.hosts.python.evaluator.models import windows
 from libaudit.hosts.python.evaluator.models.constants import on_windows, pointer_size, unseen_prefix
 from libaudit.hosts.python.evaluator.models.registry import models
@@ -100,14 +98,6 @@ models("platform.win32_ver")(lambda ev: UNKNOWN if ev.environment.platform.syste
 @models("sysconfig.get_platform")
 def _platform(ev: Evaluator) -> Value:
     return f"linux-{_machine(ev)}" if ev.environment.platform.system == "linux" else UNKNOWN
-
-
-@models("packaging.version.Version", "packaging.version.parse")
-def _release(ev: Evaluator, text: Value) -> Value:
-    try:
-        return Version(text) if isinstance(text, str) and len(text) < 100 else UNKNOWN
-    except InvalidVersion:
-        return UNKNOWN
 
 
 @models("sys.setdlopenflags", acts=True)
