@@ -41,6 +41,10 @@ SOURCES = {
         ctypes.CDLL(f"{HERE}/lib/libplain{ENDS[sys.platform]}")
         if ENDS["other"] != ".dll":
             from . import one""",
+    "after a comment with a comma": "def later():\n    pass\n# first this,\nfrom . import one",
+    "after a tuple": "FIRST = 1,\nFAST = False\nif FAST:\n    from . import one",
+    "arguments at the margin": "N = dict(\nfast=1,  # (\nslow=0,\n)\nif N['slow']:\n    from . import one",
+    "long annotation": "FAST: list[\n    int\n] = []\nif FAST:\n    from . import one",
     "in a function": "def later():\n    from . import one",
     "called function": "def now():\n    from . import one\nnow()",
     "constant default": """
@@ -478,3 +482,42 @@ def test_a_file_has_few_gaps_of_one_kind(venv):
     lines = "".join(f"import importlib; importlib.import_module(input() + '{n}')\n" for n in range(20))
     venv.package("app", lines)
     assert [gap.reason.partition(":")[0] for gap in venv.scan("app").gaps] == ["line 1", "line 2", "line 3"]
+
+
+MANAGERS = f"""
+import pickle, warnings
+class Optional:
+    NOTE = "{"Long enough to be passed over in a skimmed package. " * 10}"
+    def __init__(self, swallows):
+        self.swallows = swallows
+    def __enter__(self):
+        return self
+    def __exit__(self, kind, error, trace):
+        return self.swallows and isinstance(error, ImportError)
+def hidden(value):
+    return pickle.loads(pickle.dumps(value))
+"""
+
+
+@pytest.mark.parametrize("is_skimmed", [False, True])
+@pytest.mark.parametrize(
+    ("manager", "fails", "verdict"),
+    [
+        ("Optional(True)", False, "clean"),
+        ("Optional(False)", True, "error"),
+        ("warnings.catch_warnings()", True, "error"),
+        ("Optional(hidden(True))", False, "gap"),
+        ("hidden(Optional(True))", False, "gap"),
+    ],
+)
+def test_a_manager_may_make_an_import_optional(app, monkeypatch, is_skimmed, manager, fails, verdict):
+    if is_skimmed:
+        monkeypatch.setattr(toplevel, "_STEPS_IN_FULL", -1)
+        monkeypatch.setattr(toplevel, "_STEPS_AT_STAKE", -1)
+    venv, package = app
+    package.file("managers.py", MANAGERS)
+    source = f"from .managers import Optional, hidden, warnings\nwith {manager}:\n    from . import broken\n"
+    package.file("__init__.py", source)
+    assert (venv.run("import app").returncode != 0) == fails
+    report = venv.scan("app")
+    assert ("error" if report.fails() else "gap" if report.gaps else "clean") == verdict

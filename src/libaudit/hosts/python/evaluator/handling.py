@@ -2,9 +2,11 @@
 
 import ast
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import partial
 
 from libaudit.hosts.python.evaluator import names
+from libaudit.hosts.python.evaluator.branching import note_doubt
 from libaudit.hosts.python.evaluator.iteration import Stopped
 from libaudit.hosts.python.evaluator.operators import truth
 from libaudit.hosts.python.evaluator.state import Evaluator, Flow, Guard, is_subclass
@@ -126,15 +128,23 @@ def run_with(
             ev.assign(first.optional_vars, value, frame)
         return body()
 
-    manager = ev.value(first.context_expr, frame)
+    # Around an import it is often there to make that optional.
+    has_import = any(isinstance(statement, (ast.Import, ast.ImportFrom)) for statement in node.body)
+    with ev.unskimmed() if has_import else nullcontext():
+        manager = ev.value(first.context_expr, frame)
     if isinstance(manager, Lazy) and manager.is_manager:
         return _within_generator(ev, manager, enter)
     if not isinstance(manager, Instance):
-        # A manager that was not followed may swallow an exception, but hardly any does.
-        return enter(UNKNOWN)
+        try:
+            return enter(UNKNOWN)
+        except Raised as raised:
+            # Any other that was not followed may swallow it too, but hardly any does.
+            if not has_import or _is_standard(ev, first.context_expr, frame):
+                raise
+            return _perhaps_swallowed(ev, raised, node, frame)
     opening, closing = (ev.lookup(manager, name) for name in ("__enter__", "__exit__"))
     value = UNKNOWN if opening is UNSET else ev.call(opening)
-    swallowed = manager.attributes.get("swallows", ())
+    swallowed = manager.attributes["swallows"] if manager.of == Ref("contextlib.suppress") else ()
     guards = ev.guards
     guards.append(Guard(partial(_catches, swallowed), frame))
     try:
@@ -147,19 +157,31 @@ def run_with(
             return None
         outer, frame.handling = frame.handling, raised
         try:
-            answer = (
-                ev.call(closing, [raised.error.of, raised.error, UNKNOWN])
-                if isinstance(closing, Bound)
-                else None
-            )
+            with ev.unskimmed():
+                told = [raised.error.of, raised.error, UNKNOWN]
+                swallows = isinstance(closing, Bound) and truth(ev, ev.call(closing, told))
         finally:
             frame.handling = outer
-        if truth(ev, answer):
+        if swallows is None and has_import:
+            return _perhaps_swallowed(ev, raised, node, frame)
+        if swallows:
             return None
         raise
     if isinstance(closing, Bound):
         ev.call(closing, [None, None, None])
     return flow
+
+
+def _is_standard(ev: Evaluator, manager: ast.expr, frame: Frame) -> bool:
+    maker = ev.value(manager.func, frame) if isinstance(manager, ast.Call) else UNKNOWN
+    return isinstance(maker, Ref) and maker.is_standard
+
+
+def _perhaps_swallowed(ev: Evaluator, raised: Raised, node: ast.With, frame: Frame) -> Flow:
+    raised.let_go()
+    ev.frame, ev.line = frame, node.lineno
+    note_doubt(ev, raised)
+    return None
 
 
 def _within_generator(ev: Evaluator, manager: Lazy, enter: Callable[[Value], Flow]) -> Flow:

@@ -45,13 +45,12 @@ def on_demand(ev: Evaluator, namespace: Namespace, name: str, ask_hook: Callable
 @contextmanager
 def demanding(ev: Evaluator, namespace: Namespace, name: str) -> Iterator[Demand]:
     """Within it the caller sees to the name's import, and nothing is skimmed."""
-    was_brief, ev.is_brief = ev.is_brief, False
     ev.demands.append(Demand(namespace, name, len(ev.importing)))
     try:
-        yield ev.demands[-1]
+        with ev.unskimmed():
+            yield ev.demands[-1]
     finally:
         ev.demands.pop()
-        ev.is_brief = was_brief
 
 
 def accounts_for_unknown_import(ev: Evaluator) -> bool:

@@ -16,7 +16,7 @@ from libaudit.hosts.python.modules import Module
 from libaudit.hosts.python.text import read_ahead
 from libaudit.hosts.python.text.long_strings import Masked, mask
 from libaudit.hosts.python.text.outline import ImportStatement, Outline, Row, decode_source, outline_of
-from libaudit.hosts.python.text.words import acts_plainly, code_in
+from libaudit.hosts.python.text.words import acts_plainly, bracket_depth, code_in
 from libaudit.memo import kept, remembered
 from libaudit.packages.environment import Environment
 from libaudit.process.run import Importer
@@ -126,10 +126,10 @@ class Statement:
                 return outline
         tree = source.parse(text)
         # A bracket can carry a statement on to a line that is not indented.
-        depth = _bracket_depth(self.code) if tree is None else 0
+        depth = bracket_depth(self.code) if tree is None else 0
         for following in source.statements[self.index + 1 : self.index + _MAX_JOINED] if depth > 0 else ():
             text += "\n" + following.text
-            depth += _bracket_depth(following.code)
+            depth += bracket_depth(following.code)
             following._tree = []
             if depth <= 0:
                 return source.parse(text)
@@ -238,10 +238,6 @@ class _Shelf:
 @lru_cache(maxsize=2**14)
 def _shared(statement: ImportStatement) -> ImportStatement:
     return statement
-
-
-def _bracket_depth(text: str) -> int:
-    return sum(map(text.count, "([{")) - sum(map(text.count, ")]}"))
 
 
 def _parse(text: str) -> list[ast.stmt] | None:

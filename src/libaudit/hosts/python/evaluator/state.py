@@ -201,6 +201,14 @@ class Evaluator(ABC):
             if frame:
                 self.frame = frame
 
+    @contextmanager
+    def unskimmed(self) -> Iterator[None]:
+        was_brief, self.is_brief = self.is_brief, False
+        try:
+            yield
+        finally:
+            self.is_brief = was_brief
+
     def gap(self, kind: GapKind, reason: str) -> None:
         if not self.frame.namespace.is_standard:
             self.ask(NoteGap(kind, self.frame.namespace.module.path, f"line {self.place[1]}: {reason}"))

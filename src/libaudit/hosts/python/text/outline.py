@@ -10,6 +10,8 @@ from typing import NamedTuple
 from libaudit.hosts.python.text.long_strings import mask
 from libaudit.hosts.python.text.words import (
     acts_plainly,
+    bracket_depth,
+    code_in,
     leads_in,
     leads_in_header,
     names_bound_in,
@@ -17,11 +19,9 @@ from libaudit.hosts.python.text.words import (
     opens_libraries,
 )
 
-# A line at the margin starts a statement, unless it goes on with a block or with the line before.
-_STATEMENT_START = re.compile(
-    r"\n(?![ \n])(?=[^\s\d#)\]}'\"\0])(?<![,(\[{\\]\n)(?!(?:else|elif|except|finally)\b)"
-)
-_DEFINITION = re.compile(r"(?m)^(?:async +)?(def|class) +(\w+)")
+_AT_THE_MARGIN = re.compile(r"\n(?![ \n])(?=[^\s\d#)\]}'\"\0])(?!(?:else|elif|except|finally)\b)")
+_OPEN_ENDS = (",", "(", "[", "{", "\\")
+_DEFINITION = re.compile(r"(?:async +)?(def|class) +(\w+)")
 _PLAIN_IMPORT = re.compile(r"(?:from\s+(\.*)\s*([\w.]*)\s+)?import\b([\w\s.,()*\\]+)")
 _IMPORT_IN_BLOCK = re.compile(r"\n {2,4}((?:from \S+ )?import (?:\([^()]*\)|.*))")
 _COMMENT = re.compile(r"#.*|\0\d+\0")
@@ -55,14 +55,13 @@ def decode_source(data: bytes) -> str | None:
 
 def outline_of(source: str) -> Outline:
     text, strings = mask(source)
-    head, *parts = _STATEMENT_START.split("\n" + text)
+    head, *parts = _statements_in(text)
     rows = [_row(text, 0, max(len(head) - 1, 0))]
     start = after = len(head)
     for part in parts:
         at, after = after, after + len(part) + 1
-        # A comment that ends in a comma keeps a decorator and its definition in one part.
-        if found := _DEFINITION.search(part) if part[0] == "@" else _DEFINITION.match(part):
-            name, is_class, header = intern(found[2]), found[1] == "class", at + found.start() - start
+        if found := _DEFINITION.match(part):
+            name, is_class, header = intern(found[2]), found[1] == "class", at - start
             bases = part[found.end() : part.find(":", found.end())] if is_class else ""
             leads = leads_in_header(text[start : start + header], bases) if header or bases else ()
             rows.append((start, after - 1, None, name, is_class, header, False, (), None, leads))
@@ -74,9 +73,25 @@ def outline_of(source: str) -> Outline:
     return Outline(text, strings, opens_libraries(text), names_declared_global(text), rows)
 
 
+def _statements_in(text: str) -> Iterator[str]:
+    """A line at the margin starts one, unless it goes on with a block or with the line before."""
+    begun: list[str] = []
+    depth = 0
+    for part in _AT_THE_MARGIN.split("\n" + text):
+        if part.endswith(_OPEN_ENDS):  # as a comment or a tuple may too
+            depth += bracket_depth(code := code_in(part))
+            if depth > 0 or code.endswith("\\"):
+                begun.append(part)
+                continue
+        yield "\n".join([*begun, part]) if begun else part
+        begun, depth = [], 0
+    if begun:
+        yield "\n".join(begun)
+
+
 def imports_in(source: str) -> Iterator[tuple[ImportStatement, bool]]:
     """Those at the margin, and those under a `try` there, each with whether it is surely made."""
-    for part in _STATEMENT_START.split("\n" + mask(source).text):
+    for part in _statements_in(mask(source).text):
         if part.startswith(("from ", "import ")) and (statement := plain_import(part)):
             yield statement, True
         elif part.startswith("try:"):

@@ -13,11 +13,13 @@ _BOUND_ELSEWHERE = (
     ("for ", re.compile(r"for (?<!\wfor )([\w, ()]+?) in\b")),
     ("as ", re.compile(r"as (?<!\was )(\w+)")),
     (":=", re.compile(r"\b(\w++) *:=")),
+    ("[\n", re.compile(r"\n[ \t]++(\w++): [\w.]++\[\n")),
     ("=", re.compile(r"= *(\w++) *(?==[^=])")),
 )
 _WORD = re.compile(r"\w+")
 _GLOBAL = re.compile(r"global +([\w, ]+)")
 _ONE_TARGET = re.compile(r"(\w+)(?:: [\w\[\]., |]+)? = ")
+_TARGET_OF_A_LATER_LINE = re.compile(r"(\w+) *(?::.*[(\[,|\\]|\\) *(?:#.*)?$")
 _ACTS = tuple(
     (word, re.compile(word + rest).search)
     for word, rest in {
@@ -50,6 +52,10 @@ _BLOCKS = ("if ", "try", "for ", "with ", "while ", "match ")
 def code_in(text: str) -> str:
     """Without comments and plain strings."""
     return _NOT_CODE.sub("", text) if '"' in text or "#" in text or "'" in text else text
+
+
+def bracket_depth(code: str) -> int:
+    return sum(map(code.count, "([{")) - sum(map(code.count, ")]}"))
 
 
 def names_in(code: str) -> set[str]:
@@ -113,7 +119,7 @@ def names_bound_in(text: str) -> tuple[str, ...]:
     code = code_in(text) if is_block else text.partition("\n")[0]
     if not is_block and not text.startswith(("(", "[")):
         if "=" not in code:
-            return ()
+            return (intern(later[1]),) if (later := _TARGET_OF_A_LATER_LINE.match(code)) else ()
         if (only := _ONE_TARGET.match(code)) and "=" not in code[only.end() :]:
             return (intern(only[1]),)
         code = code_in(code)
