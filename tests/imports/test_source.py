@@ -154,6 +154,14 @@ SOURCES = {
     "flag": "try:\n    from . import broken\n    OK = True\nexcept ImportError:\n    OK = False\nif OK:\n    "
     "from . import one",
     "the program": "try:\n    import __main__\n    from . import one\nexcept ImportError:\n    pass",
+    "absent under an unread manager": """
+        import contextlib, pickle
+        try:
+            with pickle.loads(pickle.dumps(contextlib.nullcontext))():
+                import absent
+            from . import one
+        except ImportError:
+            from . import two""",
     "absent marker": "try:\n    from . import _gpu\n    from . import one\nexcept ImportError:\n    pass",
     "suppress": "from contextlib import suppress\nwith suppress(ImportError):\n    from . import broken, one",
     "import_module": """
@@ -485,7 +493,8 @@ def test_a_file_has_few_gaps_of_one_kind(venv):
 
 
 MANAGERS = f"""
-import pickle, warnings
+import pickle, threading, warnings
+LOCK = threading.Lock()
 class Optional:
     NOTE = "{"Long enough to be passed over in a skimmed package. " * 10}"
     def __init__(self, swallows):
@@ -506,6 +515,7 @@ def hidden(value):
         ("Optional(True)", False, "clean"),
         ("Optional(False)", True, "error"),
         ("warnings.catch_warnings()", True, "error"),
+        ("LOCK", True, "error"),
         ("Optional(hidden(True))", False, "gap"),
         ("hidden(Optional(True))", False, "gap"),
     ],
@@ -516,7 +526,7 @@ def test_a_manager_may_make_an_import_optional(app, monkeypatch, is_skimmed, man
         monkeypatch.setattr(toplevel, "_STEPS_AT_STAKE", -1)
     venv, package = app
     package.file("managers.py", MANAGERS)
-    source = f"from .managers import Optional, hidden, warnings\nwith {manager}:\n    from . import broken\n"
+    source = f"from .managers import *\nwith {manager}:\n    from . import broken\n"
     package.file("__init__.py", source)
     assert (venv.run("import app").returncode != 0) == fails
     report = venv.scan("app")

@@ -139,9 +139,9 @@ def run_with(
             return enter(UNKNOWN)
         except Raised as raised:
             # Any other that was not followed may swallow it too, but hardly any does.
-            if not has_import or _is_standard(ev, first.context_expr, frame):
-                raise
-            return _perhaps_swallowed(ev, raised, node, frame)
+            if has_import and _is_made_by_a_package(ev, first.context_expr, frame):
+                return _perhaps_swallowed(ev, raised, node, frame)
+            raise
     opening, closing = (ev.lookup(manager, name) for name in ("__enter__", "__exit__"))
     value = UNKNOWN if opening is UNSET else ev.call(opening)
     swallowed = manager.attributes["swallows"] if manager.of == Ref("contextlib.suppress") else ()
@@ -172,12 +172,16 @@ def run_with(
     return flow
 
 
-def _is_standard(ev: Evaluator, manager: ast.expr, frame: Frame) -> bool:
-    maker = ev.value(manager.func, frame) if isinstance(manager, ast.Call) else UNKNOWN
-    return isinstance(maker, Ref) and maker.is_standard
+def _is_made_by_a_package(ev: Evaluator, manager: ast.expr, frame: Frame) -> bool:
+    """One that was made earlier is mostly a lock."""
+    maker = ev.value(manager.func, frame) if isinstance(manager, ast.Call) else None
+    return maker is not None and not (isinstance(maker, Ref) and maker.is_standard)
 
 
 def _perhaps_swallowed(ev: Evaluator, raised: Raised, node: ast.With, frame: Frame) -> Flow:
+    """Unless the code around the manager expects it."""
+    if any(guard.frame is frame and guard.catches(raised.error) for guard in ev.guards):
+        raise raised
     raised.let_go()
     ev.frame, ev.line = frame, node.lineno
     note_doubt(ev, raised)
