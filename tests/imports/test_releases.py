@@ -43,6 +43,7 @@ def outcome(tmp_path_factory):
         "Requirement('native{}').specifier.contains(parse(version('native')).base_version)",
         "version(Requirement('native[more]').name) in SpecifierSet('{}')",
         "SpecifierSet('{}').contains('2.5rc1', prereleases=True)",
+        "(wanted := Requirement('native{}')).specifier.contains('2.5') and not (wanted.extras or wanted.url)",
         "not SpecifierSet() and parse('2.5') in SpecifierSet('{}')",
     ],
 )

@@ -6,7 +6,7 @@ from packaging.version import InvalidVersion, Version
 
 from libaudit.hosts.python.evaluator.models.registry import models
 from libaudit.hosts.python.evaluator.state import Evaluator
-from libaudit.hosts.python.evaluator.values import UNKNOWN, Instance, Namespace, Ref, Value
+from libaudit.hosts.python.evaluator.values import UNKNOWN, Instance, Namespace, Ref, SetOf, Value
 
 _LONGEST = 100
 _MARKS = ("InvalidVersion", "VERSION_PATTERN", "_cmpkey")
@@ -56,6 +56,8 @@ def _requirement(ev: Evaluator, text: Value) -> Value:
         return UNKNOWN
     facts = {
         "name": wanted.name,
+        "extras": SetOf(sorted(wanted.extras)),
+        "url": wanted.url,
         "specifier": _holding(wanted.specifier),
         "marker": wanted.marker and UNKNOWN,
     }
