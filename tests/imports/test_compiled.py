@@ -1,6 +1,7 @@
 """Compiled modules import others, mostly with no source to say so. Those of Cython are really its work."""
 
 import importlib.util
+import random
 import shutil
 import subprocess
 import sys
@@ -160,3 +161,15 @@ def test_code_that_is_not_followed_may_import_a_requirement(
 
     assert not alarms(report)
     assert ["its requirement other, which fails" in gap.reason for gap in report.gaps] == [True] * is_gap
+
+
+def test_damage_to_a_cython_module_ends_in_a_report(venv, install):
+    package, chance = install(), random.Random(0)
+    whole = (package.folder / "front.so").read_bytes()
+    for _ in range(25):
+        data = bytearray(whole)
+        for _ in range(20):
+            data[chance.randrange(64, 2**13)] = chance.randrange(256)  # its headers and tables
+        (package.folder / "front.so").write_bytes(data)
+        report = venv.scan("app")
+        assert report.loaded or report.findings
