@@ -1,7 +1,6 @@
 """Compiled modules import others, mostly with no source to say so. Those of Cython are really its work."""
 
 import importlib.util
-import random
 import shutil
 import subprocess
 import sys
@@ -13,6 +12,7 @@ import pytest
 from libaudit.hosts.python import native_imports
 from libaudit.hosts.python.evaluator import toplevel
 from tests.support.building import FIXTURES, alarms, compile_library
+from tests.support.mutating import outcomes
 from tests.support.tools import missing, system_file, tool
 
 MODULES = ("functions", "kinds", "front")
@@ -164,12 +164,14 @@ def test_code_that_is_not_followed_may_import_a_requirement(
 
 
 def test_damage_to_a_cython_module_ends_in_a_report(venv, install):
-    package, chance = install(), random.Random(0)
-    whole = (package.folder / "front.so").read_bytes()
-    for _ in range(25):
+    front = install().folder / "front.so"
+    whole = front.read_bytes()
+
+    def attempt(random):
         data = bytearray(whole)
         for _ in range(20):
-            data[chance.randrange(64, 2**13)] = chance.randrange(256)  # its headers and tables
-        (package.folder / "front.so").write_bytes(data)
-        report = venv.scan("app")
-        assert report.loaded or report.findings
+            data[random.randrange(64, 2**13)] = random.randrange(256)  # its headers and tables
+        front.write_bytes(data)
+        venv.scan("app")
+
+    assert set(outcomes(attempt, 25)) == {"read"}
