@@ -27,14 +27,15 @@ def note_doubts(profiles: Sequence[Profile]) -> None:
     standard = sorted({name for distribution, name in failing if distribution.kind == "stdlib"})
     for profile in profiles:
         if not any(map(_is_broken, profile.run.attempts)):
-            gaps = [*_in_compiled_code(profile, broken, standard), *_in_skimmed_code(profile)]
-            profile.run.gaps += [gap for gap in gaps if gap not in profile.run.gaps]
+            profile.run.gaps += [*_in_compiled_code(profile, broken, standard), *_in_skimmed_code(profile)]
 
 
 def note_doubts_of_process(run: Run) -> None:
     """A survey tries every requirement, and one process only those that it is seen to import."""
+    if any(map(_is_broken, run.attempts)):
+        return
     environment, hidden = run.environment, dict[Distribution, Module]()
-    for module, sure in run.imported.items() if not any(map(_is_broken, run.attempts)) else ():
+    for module, sure in run.imported.items():
         if sure and isinstance(module, Module) and (module.kind == "extension" or module.name in run.skimmed):
             hidden.setdefault(environment.owner(module.path), module)
     for distribution, module in hidden.items():

@@ -20,8 +20,8 @@ _IMPORTING_CALLS = ("PyImport_ImportModule", "PyImport_Import", "PyCapsule_Impor
 _CFFI_START = "_init_cffi_1_0_external_module"
 _CFFIS_CALLS = frozenset({"PyImport_ImportModule", "PyLong_FromVoidPtr"})
 _METHOD_CALLS = ("PyObject_CallMethod", "_PyObject_CallMethod_SizeT")
-_COMPILERS_MARKS = ("cython_runtime", "mypyc")
 _CYTHONS_MARK = b"cython_runtime"
+_COMPILERS_MARKS = (_CYTHONS_MARK.decode(), "mypyc")
 _CAPSULES = {"datetime.datetime_CAPI": "datetime", "unicodedata.ucnhash_CAPI": "unicodedata"}
 
 

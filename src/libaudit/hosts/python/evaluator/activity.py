@@ -104,7 +104,7 @@ def asks_a_hook(ev: Evaluator, namespace: Namespace, definition: Statement) -> b
 
 
 def _ends_at_a_hook(way: list[Namespace]) -> bool:
-    return len(way) > 1 and ("__getattr__" in way[-1].values or "__getattr__" in way[-1].writers)
+    return len(way) > 1 and way[-1].has("__getattr__")
 
 
 def _global_names_in(namespace: Namespace, code: str) -> list[str]:

@@ -180,7 +180,7 @@ def _is_made_by_a_package(ev: Evaluator, manager: ast.expr, frame: Frame) -> boo
 
 def _perhaps_swallowed(ev: Evaluator, raised: Raised, node: ast.With, frame: Frame) -> Flow:
     """Unless the code around the manager expects it."""
-    if any(guard.frame is frame and guard.catches(raised.error) for guard in ev.guards):
+    if ev.is_expected_in(frame, raised.error):
         raise raised
     raised.let_go()
     ev.frame, ev.line = frame, node.lineno

@@ -119,8 +119,7 @@ def import_from(ev: Evaluator, module: Value, name: str) -> Value:
             return value
         if value is UNSET and _is_starred_definition(module, name) and not ev.is_wary():
             return Member(module, name)
-        has_hook = "__getattr__" in module.writers or "__getattr__" in module.values
-        found = _by_hook(ev, module, name) if has_hook and value is UNSET else UNSET
+        found = _by_hook(ev, module, name) if value is UNSET and module.has("__getattr__") else UNSET
         if found is not UNSET and found is not UNKNOWN:
             return found
         if (

@@ -31,7 +31,7 @@ def on_demand(ev: Evaluator, namespace: Namespace, name: str, ask_hook: Callable
             find = _declaration if refusal else _likely_import
             if statement := find(ev, namespace, name):
                 return _perhaps_imported(ev, namespace, name, statement)
-        if name in namespace.values or name in namespace.writers:
+        if namespace.has(name):
             return UNKNOWN if found is UNSET else found  # a stand-in mostly copies its module's globals
         if is_in_doubt and ask_hook is None and not name.startswith("_"):
             ev.gap(GapKind.NAME, f"{namespace.module.name} gives {name} in a way that could not be followed")

@@ -267,11 +267,14 @@ class Evaluator(ABC):
         With `after_failure` it is also believed as the consequence of a load that failed.
         """
         raised = self.error(kind, message)
-        is_expected = any(guard.frame is self.frame and guard.catches(raised.error) for guard in self.guards)
-        if is_expected or (after_failure and raised.is_native):
+        if self.is_expected_in(self.frame, raised.error) or (after_failure and raised.is_native):
             raise raised
         self.process.note_plain_error(raised.place)
         return UNKNOWN
+
+    def is_expected_in(self, frame: Frame, error: Instance) -> bool:
+        """Whether a handler of that very frame would catch it."""
+        return any(guard.frame is frame and guard.catches(error) for guard in self.guards)
 
     def handler_of(self, error: Instance, outermost: int = 0) -> ast.ExceptHandler | bool:
         """What would catch it, if it were raised now."""

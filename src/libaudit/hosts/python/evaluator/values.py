@@ -97,6 +97,10 @@ class Namespace:
     """The index of the statement that runs, since it must not see what comes after it."""
     caught_up: dict[str, int] = field(default_factory=dict)
 
+    def has(self, name: str) -> bool:
+        """Bound already, or by a statement that waits."""
+        return name in self.values or name in self.writers
+
 
 @dataclass(eq=False, slots=True)
 class Member:

@@ -17,9 +17,7 @@ _REQUIREMENT = "packaging.requirements.Requirement"
 
 def is_vendored(namespace: Namespace, name: str) -> bool:
     """Whether it is of a copy of `packaging.version`, such as pandas and scikit-learn have."""
-    return name in ("Version", "parse") and all(
-        mark in namespace.writers or mark in namespace.values for mark in (name, *_MARKS)
-    )
+    return name in ("Version", "parse") and all(map(namespace.has, (name, *_MARKS)))
 
 
 def _is_short_text(value: Value) -> bool:
@@ -48,11 +46,11 @@ def _holding(specifiers: SpecifierSet) -> Instance:
 
 @models(_REQUIREMENT)
 def _requirement(ev: Evaluator, text: Value) -> Value:
+    if not _is_short_text(text):
+        return UNKNOWN
     try:
-        wanted = Requirement(text) if _is_short_text(text) else None
+        wanted = Requirement(text)
     except InvalidRequirement:
-        wanted = None
-    if wanted is None:
         return UNKNOWN
     facts = {
         "name": wanted.name,
