@@ -90,10 +90,10 @@ def judge(environment, is_whole, trial):
     gc.collect()
     with broken(path):
         report = libaudit.scan(environment, imports=[] if is_whole else [module])
-        blamed = [" ".join(error.imports) for error in errors_in(report) if ABSENT in error.message]
-        if any(really_import(environment, imports).works for imports in blamed):
+        errors = errors_in(report)
+        if any(really_import(environment, " ".join(e.imports)).works for e in errors if e.imports):
             return Verdict.FALSE_ERROR
-        if blamed:
+        if any(ABSENT in error.message for error in errors):
             return Verdict.FOUND
         if really_import(environment, module).works:
             return Verdict.WORKS
