@@ -18,17 +18,21 @@ from tests.support.tools import missing, system_file, tool
 MODULES = ("functions", "kinds", "front")
 
 
-@pytest.fixture(scope="session", params=["-O0", "-O2 -fno-plt"])
-def compiled(request, tmp_path_factory):
+def cythonize(tmp_path_factory, modules, flags):
     if importlib.util.find_spec("Cython") is None:
         missing("Cython")
     headers = Path(system_file(f"{sysconfig.get_path('include')}/Python.h", "Python's headers")).parent
     folder = shutil.copytree(FIXTURES / "cython", tmp_path_factory.mktemp("cython") / "app")
     (folder / "__init__.py").touch()
-    sources = [f"app/{name}.pyx" for name in MODULES]
+    sources = [f"app/{name}.pyx" for name in modules]
     subprocess.run([sys.executable, "-m", "cython", "-3", *sources], cwd=folder.parent, check=True)
-    flags = [*request.param.split(), f"-I{headers}"]
-    return [compile_library(folder / f"{n}.so", folder / f"{n}.c", soname=None, flags=flags) for n in MODULES]
+    flags = [*flags.split(), f"-I{headers}"]
+    return [compile_library(folder / f"{n}.so", folder / f"{n}.c", soname=None, flags=flags) for n in modules]
+
+
+@pytest.fixture(scope="session", params=["-O0", "-O2 -fno-plt"])
+def compiled(request, tmp_path_factory):
+    return cythonize(tmp_path_factory, MODULES, request.param)
 
 
 @pytest.fixture
@@ -53,6 +57,17 @@ def test_predicts_what_they_map(venv, install):
     # `spare` is named, so it is guessed at.
     assert predicted - {f"{own}/spare.abi3.so"} == {path for path in real if path.startswith(own)}
     assert len(predicted) >= len(MODULES)
+
+
+def test_constants_may_share_a_later_segment_with_code(venv, tmp_path_factory):
+    flags = "-Wl,-z,noseparate-code,--section-start=.text=0x800000"
+    package = venv.package("app", "from .front import call\n")
+    for file in cythonize(tmp_path_factory, MODULES, flags):
+        package.file(file.name, file.read_bytes())
+    assert venv.run("import app").returncode == 0
+    (package.folder / "functions.so").write_bytes(b"no library")
+    assert "functions.so" in venv.run("import app").stderr
+    assert venv.scan("app").fails()
 
 
 @pytest.mark.parametrize("imports", [(), ("app",)])

@@ -108,14 +108,17 @@ class ElfBinary(Binary):
         text = data.partition(b"\0")[0].decode("latin-1")
         return text if text and text.isprintable() else None
 
+    def is_only_code(self, segment: Segment) -> bool:
+        """Code that starts with the file's header mostly shares its segment with the constants."""
+        constants, _ = self.sections.get(".rodata", (0, 0))
+        has_constants = not segment.offset or 0 <= constants - segment.offset < segment.file_size
+        return bool(segment.flags & PF_X) and not has_constants
+
     def text_ranges(self) -> Iterable[tuple[int, int]]:
         if self.packed:
             return []
         loads = [segment for segment in self.segments if segment.kind == PT_LOAD]
-        # Code that starts with the file's header shares its segment with the constants.
-        constants = [
-            load for load in loads if not load.flags & PF_W and not (load.flags & PF_X and load.offset)
-        ]
+        constants = [load for load in loads if not load.flags & PF_W and not self.is_only_code(load)]
         if not any(load.offset == 0 for load in constants):
             constants = [load for load in loads if not load.flags & PF_W]
         if sum(load.file_size for load in constants) > _LARGE_SEGMENT and ".rodata" in self.sections:

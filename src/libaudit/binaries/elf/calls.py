@@ -39,13 +39,13 @@ def constant_arguments(binary: Binary, function: str) -> Iterator[dict[int, int]
     parts, slots = _read(binary, function)
     for segment, code in _code_in(parts):
         for call in _CALL.finditer(code):
-            if _slot_of(call, segment, code) in slots:
+            if _slot_of(call, segment, parts) in slots:
                 yield _arguments(call[1])
 
 
 def constants_beside(binary: Binary, text: str) -> Iterator[int]:
     """For each place that takes the address of this string, the small numbers that it puts into registers."""
-    for _, _, code, load in _uses_of([text], _read(binary)[0]):
+    for _, _, code, load in _uses_of(binary, [text], _read(binary)[0]):
         around = code[max(load.start() - _NEAR, 0) : load.end() + _NEAR]
         yield from map(_signed, _SMALL_NUMBER.findall(around))
 
@@ -54,9 +54,9 @@ def texts_passed_to(binary: Binary, function: str, texts: Collection[str]) -> li
     """Those of the strings whose address is taken just before a call, in the order of the code."""
     parts, slots = _read(binary, function)
     passed: dict[str, None] = {}
-    for text, segment, code, load in _uses_of(texts, parts):
+    for text, segment, code, load in _uses_of(binary, texts, parts):
         for start in range(load.end(), load.end() + _BEFORE_A_CALL):
-            if (call := _ANY_CALL.match(code, start)) and _slot_of(call, segment, code) in slots:
+            if (call := _ANY_CALL.match(code, start)) and _slot_of(call, segment, parts) in slots:
                 passed[text] = None
         if len(passed) == len(texts):
             break
@@ -83,14 +83,14 @@ def _code_in(parts: Iterable[_Part]) -> Iterator[_Part]:
 
 
 def _uses_of(
-    texts: Iterable[str], parts: list[_Part]
+    binary: Binary, texts: Iterable[str], parts: list[_Part]
 ) -> Iterator[tuple[str, Segment, bytes, re.Match[bytes]]]:
     """The instructions that take the address of one of these strings."""
     places = {
         segment.address + place: text
         for text in texts
         for segment, data in parts
-        if not (segment.flags & PF_X and segment.offset)  # only code that starts the file has constants too
+        if has_readable_code(binary) and not binary.is_only_code(segment)
         for place in _places_of(text.encode() + b"\0", data)
     }
     for segment, code in _code_in(parts):
@@ -99,13 +99,15 @@ def _uses_of(
                 yield text, segment, code, load
 
 
-def _slot_of(call: re.Match[bytes], segment: Segment, code: bytes) -> int | None:
+def _slot_of(call: re.Match[bytes], segment: Segment, parts: list[_Part]) -> int | None:
     """Where the call finds the address of its function."""
-    target = call.end() + _signed(call["distance"])
+    target = segment.address + call.end() + _signed(call["distance"])
     if call["operation"] == b"\xff\x15":
-        return segment.address + target
-    stub = _STUB.match(code, target) if target >= 0 else None
-    return segment.address + stub.end() + _signed(stub[1]) if stub else None
+        return target
+    for other, code in parts:
+        if target >= other.address and (stub := _STUB.match(code, min(target - other.address, len(code)))):
+            return other.address + stub.end() + _signed(stub[1])
+    return None
 
 
 def _arguments(steps: bytes) -> dict[int, int]:
