@@ -115,6 +115,69 @@ def test_where_the_code_cannot_be_read_it_is_a_gap(venv, install, imports, monke
     assert {gap.reason for gap in report.gaps} == {"its compiled code may import app.kinds, which fails"}
 
 
+@pytest.fixture(scope="session", params=[0, 1, 90], ids=["plain", "zlib", "lzss"])
+def packed(request, tmp_path_factory):
+    (file,) = cythonize(tmp_path_factory, ["packed"], f"-O1 -DCYTHON_COMPRESS_STRINGS={request.param}")
+    assert (b"app.parts" in file.read_bytes()) == (request.param == 0)
+    return file.read_bytes(), request.param == 1
+
+
+def install_packed(venv, packed, broken=None, gone=None):
+    package = venv.package("app", "from . import packed\n")
+    package.file("packed.so", packed[0])
+    package.file("parts/__init__.py", "from . import _inner\n")
+    for name in ("_sibling", "parts/_inner", "_unused"):
+        defines = [f"MODULE={name.rpartition('/')[2]}"]
+        links = [gone] * (name == broken)
+        package.library(f"{name}.abi3.so", "extension.c", soname=None, defines=defines, links=links)
+    return package
+
+
+@pytest.mark.parametrize("imports", [(), ("app",)])
+@pytest.mark.parametrize(
+    ("broken", "fails"), [("_sibling", True), ("parts/_inner", True), ("_unused", False)]
+)
+def test_a_broken_module_that_cythons_strings_name_is_a_gap(venv, packed, gone, broken, fails, imports):
+    install_packed(venv, packed, broken, gone)
+    assert ("libgone.so" in venv.run("import app").stderr) == fails
+    reason = f"its compiled code may import app.{broken.replace('/', '.')}, which fails"
+    assert [gap.reason for gap in venv.scan(*imports).gaps] == [reason] * fails
+
+
+def test_unpacking_its_strings_may_import_zlib(venv, packed):
+    install_packed(venv, packed)
+    real = venv.run("import sys, app; print('zlib' in sys.modules, open('/proc/self/maps').read())").stdout
+    assert real.startswith(str(packed[1]))
+    assert any("/libz.so" in path for path in venv.scan("app").loaded) == ("/libz.so" in real)
+
+
+def test_damage_to_its_strings_ends_in_a_report(venv, packed, gone):
+    file = install_packed(venv, packed, "_unused", gone).folder / "packed.so"
+    near = packed[0].index(b"cython_runtime")
+
+    def attempt(random):
+        data = bytearray(packed[0])
+        for _ in range(40):
+            data[near + random.randrange(-1000, 3000)] = random.randrange(256)
+        file.write_bytes(data)
+        assert not venv.scan("app").fails()
+
+    assert set(outcomes(attempt, 10)) == {"read"}
+
+
+@pytest.mark.parametrize(("condition", "is_gap"), [("HAS_AVX2", True), ("TYPE_CHECKING", False)])
+def test_an_import_under_a_condition_in_its_source_is_a_guess(venv, gone, condition, is_gap):
+    package = venv.package("app")
+    package.extension()
+    package.library("_avx2.abi3.so", "extension.c", soname=None, defines=["MODULE=_avx2"], links=[gone])
+    package.file("_core.pyx", f"if {condition}:\n    from ._avx2 import score\n")
+    report = venv.scan("app")
+    assert not report.fails()
+    assert [gap.reason for gap in report.gaps] == [
+        "its compiled code may import app._avx2, which fails"
+    ] * is_gap
+
+
 @pytest.fixture
 def gone(tmp_path):
     return compile_library(tmp_path / "libgone.so", "provider.c")

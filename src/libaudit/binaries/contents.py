@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterator
+from itertools import islice
 
 from libaudit.binaries.records import BadBinary, Binary
 from libaudit.binaries.view import viewing
@@ -10,6 +11,7 @@ from libaudit.files.contents import Contents
 
 _BLOCK = 2**20
 _OVERLAP = 512
+_MOST_BLOCKS = 32
 
 
 def _text_blocks(binary: Binary, only_literals: bool = False) -> Iterator[bytes]:
@@ -56,6 +58,12 @@ def whole_texts(binary: Binary, wanted: frozenset[bytes]) -> set[bytes]:
     """Which of very many it holds as literals of their own."""
     blocks = _text_blocks(binary, only_literals=True)
     return {text for block in blocks for text in wanted.intersection(block.split(b"\0"))}
+
+
+def literals_of(binary: Binary) -> bytes:
+    """In one piece, and so only for a module of ordinary size."""
+    blocks = islice(_text_blocks(binary, only_literals=True), _MOST_BLOCKS)
+    return b"".join(block[:_BLOCK] for block in blocks)
 
 
 def sha256_of(contents: Contents) -> bytes | None:

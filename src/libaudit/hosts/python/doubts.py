@@ -1,14 +1,16 @@
 """The gaps that show only at the end: a module is broken, and code that was not followed may import it."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 
 from libaudit.binaries.contents import texts_present
+from libaudit.binaries.cython_strings import may_hold
 from libaudit.hosts.python.evaluator.source import source_of
-from libaudit.hosts.python.loading import has_broken_extension
+from libaudit.hosts.python.loading import broken_extensions, has_broken_extension, modules_in
 from libaudit.hosts.python.memory import state_of
 from libaudit.hosts.python.modules import Module
-from libaudit.hosts.python.native_imports import doubt_about
+from libaudit.hosts.python.native_imports import doubt_about, hides_its_imports
 from libaudit.hosts.python.requests import top_level_modules
 from libaudit.packages.distributions import Distribution
 from libaudit.process.contenders import Profile
@@ -25,15 +27,21 @@ def note_doubts(profiles: Sequence[Profile]) -> None:
     ]
     broken = {distribution.key for distribution, _ in failing if distribution.kind != "stdlib"}
     standard = sorted({name for distribution, name in failing if distribution.kind == "stdlib"})
+    extensions = list(dict.fromkeys(module for p in profiles for module in _failing_extensions(p.run)))
     for profile in profiles:
-        if not any(map(_is_broken, profile.run.attempts)):
-            profile.run.gaps += [*_in_compiled_code(profile, broken, standard), *_in_skimmed_code(profile)]
+        if not any(map(_is_broken, (run := profile.run).attempts)):
+            named = list(_in_compiled_code(profile, broken, standard))
+            run.gaps += [
+                *(named or _in_cythons_strings(run, lambda _: extensions)),
+                *_in_skimmed_code(profile),
+            ]
 
 
 def note_doubts_of_process(run: Run) -> None:
     """A survey tries every requirement, and one process only those that it is seen to import."""
     if any(map(_is_broken, run.attempts)):
         return
+    run.gaps += _in_cythons_strings(run, cache(lambda package: list(broken_extensions(run, package))))
     environment, hidden = run.environment, dict[Distribution, Module]()
     for module, sure in run.imported.items():
         if sure and isinstance(module, Module) and (module.kind == "extension" or module.name in run.skimmed):
@@ -58,13 +66,42 @@ def _is_broken(attempt: Attempt) -> bool:
     return attempt.fatal and attempt.certainty >= Certainty.REQUIRED
 
 
+def _failing_extensions(run: Run) -> Iterator[Module]:
+    """In packages."""
+    failing = (attempt.importers[-1] for attempt in run.attempts if attempt.fatal and attempt.importers)
+    return (m for m in failing if isinstance(m, Module) and m.kind != "source" and m.parent)
+
+
+def _in_cythons_strings(run: Run, broken_in: Callable[[Module], list[Module]]) -> Iterator[Gap]:
+    """A module without source may import a broken one of its package, or the subpackage that has it."""
+    tried = {attempt.importers[-1] for attempt in run.attempts if attempt.importers and attempt.guarded}
+    for attempt in run.attempts:
+        root, (*_, module) = attempt.outcome.root, (None, *modules_in(attempt))
+        if not root or not module or attempt.certainty < Certainty.REQUIRED or attempt.guarded:
+            continue
+        if module.kind != "extension" or not hides_its_imports(run.environment, module, root.binary):
+            continue
+        for other in broken_in(package := module.lineage[0]):
+            ways = (m for m in other.lineage if not run.imported.get(m) and m not in module.lineage)
+            names = (m.name.rpartition(".")[2] if m.parent in module.lineage else m.name for m in ways)
+            if (
+                other.lineage[0] is package
+                and other not in tried
+                and any(may_hold(root.binary, n) for n in names)
+            ):
+                owner = run.owner(root).name
+                yield Gap(
+                    GapKind.CONDITION, owner, module.path, doubt_about(other.name), attempt.request.name
+                )
+                return
+
+
 def _in_compiled_code(profile: Profile, broken: set[str], standard: Sequence[str]) -> Iterator[Gap]:
     distribution, run = profile.distribution, profile.run
     if distribution.kind == "stdlib":
         return
     required = sorted(broken.intersection(distribution.required_names(extras=False)))
-    failing = (a.importers[-1] for a in run.attempts if a.fatal and a.importers)
-    own = sorted({m.name for m in failing if isinstance(m, Module) and m.kind != "source" and m.parent})
+    own = sorted({module.name for module in _failing_extensions(run)})
     # A capsule has the name of its module, a dot, and its own.
     spellings = {f"\0{name}\0": name for name in standard} | {n + end: n for n in own for end in ("\0", "._")}
     for attempt in run.attempts if required or spellings else ():

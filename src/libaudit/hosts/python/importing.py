@@ -34,7 +34,6 @@ from libaudit.hosts.python.standard_library import is_built_in
 from libaudit.loader.records import LoadedObject, Mode
 from libaudit.process.run import Attempt, Caught, Request, Run
 from libaudit.results import GapKind
-from libaudit.runtimes import numpy_abi
 
 _NOTHING = Caught.NOTHING
 _NO_FILE = Module("", "", "namespace", None)
@@ -364,19 +363,11 @@ class Importing:
         if attempt.outcome.problems or loaded is None:
             self._fail(context, attempt, "ModuleNotFoundError" if module.kind == "foreign" else "ImportError")
             return None
-        if "numpy" not in self._state.modules and numpy_abi.imports_types(loaded.binary):
-            self._import_within("numpy", True)
         for name, ground in native_imports.imports_of(run, module, loaded.binary, self._guesses):
             failed = self._import_within(name, ground is Ground.SURE)
             if failed and failed.cause and ground is Ground.GUESSED and not self._ev.would_stop(failed.error):
                 reason = native_imports.doubt_about(failed.cause.importers[-1].name)
                 self._take(steps.NoteGap(GapKind.CONDITION, module.path, reason), True, _NOTHING)
-        if (
-            self._guesses
-            and "numpy" not in self._state.modules
-            and native_imports.may_import_numpy(loaded.binary)
-        ):
-            self._import_within("numpy", False)
         return loaded
 
     def _import_within(self, name: str, sure: bool) -> Raised | None:

@@ -152,14 +152,17 @@ class Context:
 
 
 def has_broken_extension(run: Run, package: Module) -> bool:
-    """One that is not yet imported, and would not load now."""
+    return any(broken_extensions(run, package))
+
+
+def broken_extensions(run: Run, package: Module) -> Iterator[Module]:
+    """Those that are not yet imported, and would not load now."""
     files = run.environment.files_by_owner.get(run.environment.owner(package.path), ())
     modules = (extension_at(run.environment, file) for file in files)
-    return any(
-        module.kind == "extension" and run.process.fork().open(module.path).problems
-        for module in modules
-        if module and module.lineage[0] is package and module not in run.imported
-    )
+    for module in modules:
+        is_due = module and module.lineage[0] is package and module not in run.imported
+        if module and is_due and module.kind == "extension" and run.process.fork().open(module.path).problems:
+            yield module
 
 
 def modules_in(attempt: Attempt) -> tuple[Module, ...]:

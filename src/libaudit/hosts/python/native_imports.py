@@ -6,13 +6,16 @@ from collections.abc import Iterator, Mapping
 from enum import Enum, auto
 
 from libaudit.binaries.contents import find_all_text, find_text, texts_present, whole_texts
+from libaudit.binaries.cython_strings import ZLIB_MARK
 from libaudit.binaries.elf.calls import has_readable_code, texts_passed_to
 from libaudit.binaries.records import Binary
+from libaudit.hosts.python.memory import state_of
 from libaudit.hosts.python.modules import Module, finder_of, source_text
 from libaudit.hosts.python.text.outline import imports_in, modules_named
 from libaudit.memo import remembered
 from libaudit.packages.environment import Environment
 from libaudit.process.run import Importer, Run
+from libaudit.runtimes import numpy_abi
 
 _LARGEST_MYPYC_SHIM = 2**16
 _CYTHON_INCLUDE = re.compile(r"""\ninclude ["']([\w./]+)["']""")
@@ -21,6 +24,7 @@ _CFFI_START = "_init_cffi_1_0_external_module"
 _CFFIS_CALLS = frozenset({"PyImport_ImportModule", "PyLong_FromVoidPtr"})
 _METHOD_CALLS = ("PyObject_CallMethod", "_PyObject_CallMethod_SizeT")
 _CYTHONS_MARK = b"cython_runtime"
+_UNPACKING_TEXTS = frozenset({ZLIB_MARK, b"zlib"})
 _COMPILERS_MARKS = (_CYTHONS_MARK.decode(), "mypyc")
 _CAPSULES = {"datetime.datetime_CAPI": "datetime", "unicodedata.ucnhash_CAPI": "unicodedata"}
 
@@ -34,19 +38,33 @@ class Ground(Enum):
     GUESSED = auto()
 
 
+_GROUNDS = {None: Ground.SURE, "try": Ground.GUARDED, "if": Ground.GUESSED}
+
+
 def imports_of(run: Run, module: Module, binary: Binary, guesses: bool) -> Iterator[tuple[str, Ground]]:
     """With `guesses`, also the modules of its package that it merely names."""
-    environment = run.environment
+    environment, modules = run.environment, state_of(run).modules
     if library := _mypyc_library_of(binary):
         yield library, Ground.SURE
     if _is_made_by_cffi(binary):
         yield "_cffi_backend", Ground.SURE
+    if _cythons_texts(environment, binary) >= _UNPACKING_TEXTS:
+        yield "zlib", Ground.SURE
+    if "numpy" not in modules and numpy_abi.imports_types(binary):
+        yield "numpy", Ground.SURE
     yield from cimports_of(environment, module, binary, run.imported)
-    for name, sure in _imports_in_source(environment, module, binary):
+    for name, ground in _imports_in_source(environment, module, binary):
         if name.partition(".")[0] != "cython":  # those are directives to the compiler
-            yield name, Ground.SURE if sure else Ground.GUARDED
+            yield name, ground
     if guesses:
         yield from ((name, Ground.GUESSED) for name in _imports_in_text(environment, module, binary))
+        if "numpy" not in modules and _may_import_numpy(binary):
+            yield "numpy", Ground.GUESSED
+
+
+def hides_its_imports(environment: Environment, module: Module, binary: Binary) -> bool:
+    """Cython made it, and its source was not shipped."""
+    return bool(_cythons_texts(environment, binary)) and _source_beside(environment, module, binary) is None
 
 
 def doubt_about(name: str) -> str:
@@ -70,21 +88,28 @@ def _mypyc_library_of(binary: Binary) -> str | None:
 
 
 @remembered
-def _imports_in_source(environment: Environment, module: Module, binary: Binary) -> list[tuple[str, bool]]:
-    """Those of the Cython or Python source that lies beside it, each with whether it is surely made."""
-    files = environment.files
+def _source_beside(environment: Environment, module: Module, binary: Binary) -> str | None:
     folder, name = os.path.split(module.path)
     paths = (os.path.join(folder, name.partition(".")[0] + suffix) for suffix in (".py", ".pyx"))
-    main = next(filter(files.is_file, paths), None)
+    main = next(filter(environment.files.is_file, paths), None)
     # Beside a module that is written in C, a `.py` is its substitute, for PyPy say.
-    if main is None or (main.endswith(".py") and not any(texts_present(binary, m) for m in _COMPILERS_MARKS)):
+    is_substitute = (
+        main and main.endswith(".py") and not any(texts_present(binary, m) for m in _COMPILERS_MARKS)
+    )
+    return None if is_substitute else main
+
+
+@remembered
+def _imports_in_source(environment: Environment, module: Module, binary: Binary) -> list[tuple[str, Ground]]:
+    if (main := _source_beside(environment, module, binary)) is None:
         return []
+    files, folder = environment.files, os.path.dirname(main)
     text = source_text(environment, main)
     parts = (os.path.join(folder, part) for part in _CYTHON_INCLUDE.findall(f"\n{text}"))
     package = module.package.name if module.package else None
     texts = (text, *(source_text(environment, part) for part in parts if files.is_file(part)))
     statements = (found for text in texts for found in imports_in(text))
-    return [(name, sure) for statement, sure in statements for name in modules_named(statement, package)]
+    return [(name, _GROUNDS[block]) for found, block in statements for name in modules_named(found, package)]
 
 
 def cimports_of(
@@ -107,13 +132,18 @@ def _imported_by_code(binary: Binary, names: tuple[str, ...]) -> list[str]:
 
 @remembered
 def _named_in(environment: Environment, module: Module, binary: Binary) -> list[Module]:
-    if "PyImport_ImportModule" not in binary.symbols.undefined or not _looks_like_cythons(binary):
+    if "PyImport_ImportModule" not in binary.symbols.undefined:
         return []
-    texts = whole_texts(binary, _telling_texts(environment))
-    if _CYTHONS_MARK not in texts:
-        return []
-    others = (finder_of(environment).find(text.decode()) for text in sorted(texts - {_CYTHONS_MARK}))
+    names = _cythons_texts(environment, binary) - {_CYTHONS_MARK, *_UNPACKING_TEXTS}
+    others = (finder_of(environment).find(name.decode()) for name in sorted(names))
     return [other for other in others if other and other is not module and _may_export(environment, other)]
+
+
+@remembered
+def _cythons_texts(environment: Environment, binary: Binary) -> set[bytes]:
+    """Those that tell of its imports. None unless Cython made it."""
+    texts = whole_texts(binary, _telling_texts(environment)) if _looks_like_cythons(binary) else set()
+    return texts if _CYTHONS_MARK in texts else set()
 
 
 def _looks_like_cythons(binary: Binary) -> bool:
@@ -128,11 +158,11 @@ def _may_export(environment: Environment, module: Module) -> bool:
 
 @remembered
 def _telling_texts(environment: Environment) -> frozenset[bytes]:
-    """The names of the extensions in packages, and Cython's mark."""
+    """The names of the extensions in packages, and Cython's marks."""
     stem_of = finder_of(environment).extension_name
     inner = (file for file in environment.native_files if file.package)
     names = (".".join((*f.package, stem)) for f in inner if (stem := stem_of(os.path.basename(f.path))))
-    return frozenset({_CYTHONS_MARK, *(name.encode() for name in names if name.isascii())})
+    return frozenset({_CYTHONS_MARK, *_UNPACKING_TEXTS, *(name.encode() for name in names if name.isascii())})
 
 
 @remembered
@@ -149,7 +179,7 @@ def _imports_in_text(environment: Environment, module: Module, binary: Binary) -
 
 
 @remembered
-def may_import_numpy(binary: Binary) -> bool:
+def _may_import_numpy(binary: Binary) -> bool:
     """A guess, for one that is not known to."""
     can_import = not binary.symbols.undefined.isdisjoint(_IMPORTING_CALLS)
     return can_import and bool(texts_present(binary, "._multiarray_umath"))

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 from sys import intern
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from libaudit.hosts.python.text.long_strings import mask
 from libaudit.hosts.python.text.words import (
@@ -26,9 +26,11 @@ _PLAIN_IMPORT = re.compile(r"(?:from\s+(\.*)\s*([\w.]*)\s+)?import\b([\w\s.,()*\
 _IMPORT_IN_BLOCK = re.compile(r"\n {2,4}((?:from \S+ )?import (?:\([^()]*\)|.*))")
 _COMMENT = re.compile(r"#.*|\0\d+\0")
 _NEVER = ("if TYPE_CHECKING:", "if typing.TYPE_CHECKING:", "if t.TYPE_CHECKING:")
+SELDOM_ENTERED = re.compile(r"if (?:__name__|[\w.]*TYPE_CHECKING)")
 _ELSE = re.compile(r"\nel(?:se|if)\b")
 
 Names = tuple[str, ...]
+Block = Literal["try", "if"] | None
 ImportStatement = tuple[str | None, int, tuple[tuple[str, str | None], ...]]
 """What follows `from` without its dots, or None; the number of dots; each name with its alias."""
 Row = tuple[int, int, ImportStatement | None, str | None, bool, int, bool, Names, bool | None, Names]
@@ -89,13 +91,15 @@ def _statements_in(text: str) -> Iterator[str]:
         yield "\n".join(begun)
 
 
-def imports_in(source: str) -> Iterator[tuple[ImportStatement, bool]]:
-    """Those at the margin, and those under a `try` there, each with whether it is surely made."""
+def imports_in(source: str) -> Iterator[tuple[ImportStatement, Block]]:
+    """Those at the margin, and those under a `try` or an `if` there."""
     for part in _statements_in(mask(source).text):
         if part.startswith(("from ", "import ")) and (statement := plain_import(part)):
-            yield statement, True
+            yield statement, None
         elif part.startswith("try:"):
-            yield from ((statement, False) for statement in imports_in_block(part))
+            yield from ((statement, "try") for statement in imports_in_block(part))
+        elif part.startswith("if ") and not SELDOM_ENTERED.match(part):
+            yield from ((statement, "if") for statement in imports_in_block(part))
 
 
 def imports_in_block(text: str) -> Iterator[ImportStatement]:

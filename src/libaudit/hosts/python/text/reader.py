@@ -7,7 +7,6 @@ for no file but the one that it was made from.
 
 import marshal
 import os
-import re
 import select
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -17,6 +16,7 @@ from itertools import accumulate
 from libaudit.files.contents import OnDisk
 from libaudit.hosts.python.text.channel import Channel
 from libaudit.hosts.python.text.outline import (
+    SELDOM_ENTERED,
     Outline,
     decode_source,
     imports_in_block,
@@ -26,7 +26,6 @@ from libaudit.hosts.python.text.outline import (
 
 _LARGEST_FILE = 2**22
 _MOST_IN_STOCK = 2**23
-_SELDOM_ENTERED = re.compile(r"if (?:__name__|[\w.]*TYPE_CHECKING)")
 _Module = tuple[str, str]
 """Its name and its path."""
 
@@ -150,7 +149,7 @@ def _imported_by(outline: Outline, package: str) -> Iterator[str]:
     for start, end, statement, *_, acts, _leads in outline.rows:
         if statement:
             yield from modules_named(statement, package)
-        elif acts and not _SELDOM_ENTERED.match(outline.text, start):
+        elif acts and not SELDOM_ENTERED.match(outline.text, start):
             for inner in imports_in_block(outline.text[start:end]):
                 yield from modules_named(inner, package)
 
