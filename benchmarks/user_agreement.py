@@ -8,6 +8,7 @@ import argparse
 import ctypes
 import gc
 import json
+import os
 import random
 import shutil
 import subprocess
@@ -50,6 +51,13 @@ def extensions_of(environment, module):
     return [
         path for path in really_import(environment, module).mapped if MODULE_FILE.fullmatch(Path(path).name)
     ]
+
+
+def mispredicted(environment, module, mapped):
+    """The extensions that the import maps but the scan does not predict, and the reverse."""
+    gc.collect()
+    predicted = map(os.path.realpath, libaudit.scan(environment, imports=[module]).loaded)
+    return sorted({path for path in predicted if MODULE_FILE.fullmatch(Path(path).name)} ^ set(mapped))
 
 
 @cache
@@ -112,6 +120,7 @@ def main():
     parser.add_argument("--trials", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--whole", action="store_true", help="scan the whole environment each time")
+    parser.add_argument("--aimed", action="store_true", help="break only what a scan mispredicts")
     parser.add_argument("--mapped", type=Path, help="keeps what the intact imports map, for a second run")
     options = parser.parse_args()
     isolate()
@@ -126,6 +135,10 @@ def main():
             options.mapped.write_text(json.dumps(mapped))
         if options.whole:  # it promises no more than the top-level modules
             mapped = {module: paths for module, paths in mapped.items() if "." not in module}
+        if options.aimed:
+            mapped = {module: paths for module, paths in mapped.items() if paths}
+            differences = pool.map(partial(mispredicted, environment), mapped, mapped.values())
+            mapped = dict(zip(mapped, differences, strict=True))
         trials = draw(mapped, options.trials, options.seed)
         for (path, module), verdict in zip(
             trials, pool.map(partial(judge, environment, options.whole), trials), strict=True

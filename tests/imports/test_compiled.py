@@ -11,6 +11,7 @@ import pytest
 
 from libaudit.hosts.python import native_imports
 from libaudit.hosts.python.evaluator import toplevel
+from tests.fixing.shelf import SlimVenv, copy_python
 from tests.support.building import FIXTURES, alarms, compile_library
 from tests.support.mutating import outcomes
 from tests.support.tools import missing, system_file, tool
@@ -195,6 +196,25 @@ def test_a_broken_module_that_c_code_names_is_a_gap(venv, gone, broken, imports)
     reasons = [gap.reason for gap in venv.scan(*imports).gaps]
 
     assert reasons == ["its compiled code may import app._tables, which fails"] * is_named
+
+
+@pytest.mark.parametrize("imports", [(), ("app",)])
+@pytest.mark.parametrize(("broken", "fails"), [("_spare", True), ("_other", False)])
+def test_a_broken_standard_module_that_c_code_names_is_a_gap(tmp_path, gone, broken, fails, imports):
+    venv = SlimVenv(tmp_path / "venv", copy_python(tmp_path / "base"))
+    (folder,) = tmp_path.glob("base/lib/python3*/lib-dynload")
+    (folder.parent / "spare.py").write_text("import _spare\n")
+    for name in ("_spare", "_other"):
+        options = {"soname": None, "defines": [f"MODULE={name}"], "links": [gone] * (name == broken)}
+        compile_library(folder / f"{name}.abi3.so", "extension.c", **options)
+    options = {"soname": None, "defines": ["MODULE=_made"]}
+    venv.package("app").library("_core.abi3.so", "imports_by_name.c", "extension.c", **options)
+    real = venv.run("import app")
+    assert "libgone.so" in real.stderr if fails else real.returncode == 0
+
+    reasons = [gap.reason for gap in venv.scan(*imports).gaps]
+
+    assert reasons == ["its compiled code may import _spare, which fails"] * fails
 
 
 @pytest.mark.parametrize("fails", [True, False])

@@ -2,46 +2,102 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 
-from libaudit.binaries.contents import texts_present
-from libaudit.binaries.cython_strings import may_hold
 from libaudit.hosts.python.evaluator.source import source_of
-from libaudit.hosts.python.loading import broken_extensions, has_broken_extension, modules_in
+from libaudit.hosts.python.loading import (
+    broken_extensions,
+    broken_standard_extensions,
+    has_broken_extension,
+    modules_in,
+)
 from libaudit.hosts.python.memory import state_of
-from libaudit.hosts.python.modules import Module
-from libaudit.hosts.python.native_imports import doubt_about, hides_its_imports
+from libaudit.hosts.python.modules import Module, is_standard
+from libaudit.hosts.python.native_imports import doubt_about, may_import, packs_a_way_to
 from libaudit.hosts.python.requests import top_level_modules
 from libaudit.packages.distributions import Distribution
 from libaudit.process.contenders import Profile
 from libaudit.process.run import Attempt, Certainty, Request, Run
 from libaudit.results import Gap, GapKind
 
+_Suspects = Callable[[Module], list[Module]]
+"""For a top-level package: the broken extensions that its compiled code might import."""
+
 
 def note_doubts(profiles: Sequence[Profile]) -> None:
-    failing = [
-        (profile.distribution, attempt.request.name.lstrip("_"))
-        for profile in profiles
-        for attempt in profile.run.attempts
-        if _is_broken(attempt)
-    ]
-    broken = {distribution.key for distribution, _ in failing if distribution.kind != "stdlib"}
-    standard = sorted({name for distribution, name in failing if distribution.kind == "stdlib"})
+    failing = {p.distribution for p in profiles if any(map(_is_broken, p.run.attempts))}
+    keys = {distribution.key for distribution in failing if distribution.kind != "stdlib"}
     extensions = list(dict.fromkeys(module for p in profiles for module in _failing_extensions(p.run)))
     for profile in profiles:
-        if not any(map(_is_broken, (run := profile.run).attempts)):
-            named = list(_in_compiled_code(profile, broken, standard))
-            run.gaps += [
-                *(named or _in_cythons_strings(run, lambda _: extensions)),
-                *_in_skimmed_code(profile),
-            ]
+        if profile.distribution.kind != "stdlib" and not any(map(_is_broken, profile.run.attempts)):
+            named = _in_compiled_code(profile.run, partial(_suspects_among, extensions, profile))
+            gap = _in_requirements(profile, keys) or named
+            profile.run.gaps += [*filter(None, [gap]), *_in_skimmed_code(profile)]
 
 
 def note_doubts_of_process(run: Run) -> None:
-    """A survey tries every requirement, and one process only those that it is seen to import."""
+    """A survey tries every module, and one process only those that it is seen to import."""
     if any(map(_is_broken, run.attempts)):
         return
-    run.gaps += _in_cythons_strings(run, cache(lambda package: list(broken_extensions(run, package))))
+    tried = {attempt.importers[-1] for attempt in run.attempts if attempt.importers}
+    standard = cache(lambda: list(broken_standard_extensions(run)))
+
+    @cache
+    def suspects(package: Module) -> list[Module]:
+        return [module for module in (*broken_extensions(run, package), *standard()) if module not in tried]
+
+    run.gaps += [*filter(None, [_in_compiled_code(run, suspects)]), *_in_untried_requirements(run)]
+
+
+def _is_broken(attempt: Attempt) -> bool:
+    return attempt.fatal and attempt.certainty >= Certainty.REQUIRED
+
+
+def _failing_extensions(run: Run) -> Iterator[Module]:
+    failing = (module for attempt in run.attempts if attempt.fatal for module in modules_in(attempt)[-1:])
+    return (module for module in failing if module.kind != "source")
+
+
+def _suspects_among(broken: list[Module], profile: Profile, package: Module) -> list[Module]:
+    """A doubt about the standard library is told once, for the distribution whose code raises it."""
+    environment = profile.run.environment
+    is_own = environment.owner(package.path) is profile.distribution
+    return [m for m in broken if m.lineage[0] is package or (is_own and is_standard(environment, m))]
+
+
+def _needed_loads(run: Run) -> Iterator[Attempt]:
+    for attempt in run.attempts:
+        if attempt.certainty >= Certainty.REQUIRED and attempt.importers and not attempt.outcome.problems:
+            yield attempt
+
+
+def _in_compiled_code(run: Run, suspects: _Suspects) -> Gap | None:
+    environment = run.environment
+    optional = {attempt.importers[-1] for attempt in run.attempts if attempt.importers and attempt.guarded}
+    for attempt in _needed_loads(run):
+        module, root = attempt.importers[-1], attempt.outcome.root
+        if not root or not isinstance(module, Module) or module.kind != "extension":
+            continue
+        for other in () if is_standard(environment, module) else suspects(module.lineage[0]):
+            if may_import(root.binary, other) or (
+                other not in optional and packs_a_way_to(run, module, root.binary, other)
+            ):
+                reason = doubt_about(other.name)
+                return Gap(GapKind.CONDITION, run.owner(root).name, module.path, reason, attempt.request.name)
+    return None
+
+
+def _in_requirements(profile: Profile, failing: set[str]) -> Gap | None:
+    distribution, run = profile.distribution, profile.run
+    required = failing.intersection(distribution.required_names(extras=False))
+    for attempt in _needed_loads(run) if required else ():
+        if (root := attempt.outcome.root) and run.owner(root) is distribution:
+            reason = doubt_about(min(required))
+            return Gap(GapKind.CONDITION, distribution.name, root.binary.path, reason, attempt.request.name)
+    return None
+
+
+def _in_untried_requirements(run: Run) -> Iterator[Gap]:
     environment, hidden = run.environment, dict[Distribution, Module]()
     for module, sure in run.imported.items():
         if sure and isinstance(module, Module) and (module.kind == "extension" or module.name in run.skimmed):
@@ -52,68 +108,13 @@ def note_doubts_of_process(run: Run) -> None:
         for top in (top for other in natives for top in top_level_modules(environment, other)[:1]):
             if _would_fail(run, top):
                 reason = f"code that was not followed may import its requirement {top.name}, which fails"
-                name = module.lineage[0].name
-                run.gaps.append(Gap(GapKind.CONDITION, distribution.name, module.path, reason, name))
+                yield Gap(GapKind.CONDITION, distribution.name, module.path, reason, module.lineage[0].name)
 
 
 def _would_fail(run: Run, module: Module) -> bool:
     """Its source is read only if that is likely."""
     is_likely = not run.imported.get(module) and has_broken_extension(run, module.lineage[0])
     return is_likely and not run.host.perform(run.fork(), Request(module.name))
-
-
-def _is_broken(attempt: Attempt) -> bool:
-    return attempt.fatal and attempt.certainty >= Certainty.REQUIRED
-
-
-def _failing_extensions(run: Run) -> Iterator[Module]:
-    """In packages."""
-    failing = (attempt.importers[-1] for attempt in run.attempts if attempt.fatal and attempt.importers)
-    return (m for m in failing if isinstance(m, Module) and m.kind != "source" and m.parent)
-
-
-def _in_cythons_strings(run: Run, broken_in: Callable[[Module], list[Module]]) -> Iterator[Gap]:
-    """A module without source may import a broken one of its package, or the subpackage that has it."""
-    tried = {attempt.importers[-1] for attempt in run.attempts if attempt.importers and attempt.guarded}
-    for attempt in run.attempts:
-        root, (*_, module) = attempt.outcome.root, (None, *modules_in(attempt))
-        if not root or not module or attempt.certainty < Certainty.REQUIRED or attempt.guarded:
-            continue
-        if module.kind != "extension" or not hides_its_imports(run.environment, module, root.binary):
-            continue
-        for other in broken_in(package := module.lineage[0]):
-            ways = (m for m in other.lineage if not run.imported.get(m) and m not in module.lineage)
-            names = (m.name.rpartition(".")[2] if m.parent in module.lineage else m.name for m in ways)
-            if (
-                other.lineage[0] is package
-                and other not in tried
-                and any(may_hold(root.binary, n) for n in names)
-            ):
-                owner = run.owner(root).name
-                yield Gap(
-                    GapKind.CONDITION, owner, module.path, doubt_about(other.name), attempt.request.name
-                )
-                return
-
-
-def _in_compiled_code(profile: Profile, broken: set[str], standard: Sequence[str]) -> Iterator[Gap]:
-    distribution, run = profile.distribution, profile.run
-    if distribution.kind == "stdlib":
-        return
-    required = sorted(broken.intersection(distribution.required_names(extras=False)))
-    own = sorted({module.name for module in _failing_extensions(run)})
-    # A capsule has the name of its module, a dot, and its own.
-    spellings = {f"\0{name}\0": name for name in standard} | {n + end: n for n in own for end in ("\0", "._")}
-    for attempt in run.attempts if required or spellings else ():
-        root = attempt.outcome.root
-        is_needed = attempt.certainty >= Certainty.REQUIRED and not attempt.outcome.problems
-        if not root or not is_needed or not attempt.importers or run.owner(root) is not distribution:
-            continue
-        spelled = texts_present(root.binary, *spellings) if spellings else set()
-        if names := [*required, *(spellings[text] for text in sorted(spelled))]:
-            reason = doubt_about(names[0])
-            yield Gap(GapKind.CONDITION, distribution.name, root.binary.path, reason, attempt.request.name)
-            return
 
 
 def _in_skimmed_code(profile: Profile) -> Iterator[Gap]:

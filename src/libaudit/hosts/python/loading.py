@@ -1,6 +1,6 @@
 """One load from Python, with the benefit of the doubt where the source could not be followed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from libaudit.binaries.records import Binary
@@ -156,13 +156,24 @@ def has_broken_extension(run: Run, package: Module) -> bool:
 
 
 def broken_extensions(run: Run, package: Module) -> Iterator[Module]:
+    modules = _extensions_of(run.environment, run.environment.owner(package.path))
+    return _broken(run, (module for module in modules if module.lineage[0] is package))
+
+
+def broken_standard_extensions(run: Run) -> Iterator[Module]:
+    owners = (owner for owner in run.environment.files_by_owner if owner.kind == "stdlib")
+    return _broken(run, (module for owner in owners for module in _extensions_of(run.environment, owner)))
+
+
+def _broken(run: Run, modules: Iterable[Module]) -> Iterator[Module]:
     """Those that are not yet imported, and would not load now."""
-    files = run.environment.files_by_owner.get(run.environment.owner(package.path), ())
-    modules = (extension_at(run.environment, file) for file in files)
-    for module in modules:
-        is_due = module and module.lineage[0] is package and module not in run.imported
-        if module and is_due and module.kind == "extension" and run.process.fork().open(module.path).problems:
-            yield module
+    return (m for m in modules if m not in run.imported and run.process.fork().open(m.path).problems)
+
+
+@remembered
+def _extensions_of(environment: Environment, owner: Distribution) -> list[Module]:
+    modules = (extension_at(environment, file) for file in environment.files_by_owner.get(owner, ()))
+    return [module for module in modules if module and module.kind == "extension"]
 
 
 def modules_in(attempt: Attempt) -> tuple[Module, ...]:

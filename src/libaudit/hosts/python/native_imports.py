@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from enum import Enum, auto
 
 from libaudit.binaries.contents import find_all_text, find_text, texts_present, whole_texts
-from libaudit.binaries.cython_strings import ZLIB_MARK
+from libaudit.binaries.cython_strings import ZLIB_MARK, may_hold
 from libaudit.binaries.elf.calls import has_readable_code, texts_passed_to
 from libaudit.binaries.records import Binary
 from libaudit.hosts.python.memory import state_of
@@ -62,9 +62,22 @@ def imports_of(run: Run, module: Module, binary: Binary, guesses: bool) -> Itera
             yield "numpy", Ground.GUESSED
 
 
-def hides_its_imports(environment: Environment, module: Module, binary: Binary) -> bool:
-    """Cython made it, and its source was not shipped."""
-    return bool(_cythons_texts(environment, binary)) and _source_beside(environment, module, binary) is None
+@remembered
+def may_import(binary: Binary, other: Module) -> bool:
+    """It spells out the module's name, or that of a capsule in it. `_ssl` is mostly imported as `ssl`."""
+    name = other.name
+    spellings = (f"{name}\0", f"{name}._") if other.parent else (f"\0{name.lstrip('_')}\0",)
+    return bool(texts_present(binary, *spellings))
+
+
+def packs_a_way_to(run: Run, module: Module, binary: Binary, other: Module) -> bool:
+    """Cython made it, its source is not there, and its strings name the other or a package around that."""
+    if not _cythons_texts(run.environment, binary) or _source_beside(run.environment, module, binary):
+        return False
+    own = module.lineage
+    ways = (way for way in other.lineage if not run.imported.get(way) and way not in own)
+    names = (way.name.rpartition(".")[2] if way.parent in own else way.name.lstrip("_") for way in ways)
+    return any(may_hold(binary, name) for name in names)
 
 
 def doubt_about(name: str) -> str:
