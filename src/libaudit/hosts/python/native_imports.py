@@ -65,9 +65,9 @@ def imports_of(run: Run, module: Module, binary: Binary, guesses: bool) -> Itera
 @remembered
 def may_import(binary: Binary, other: Module) -> bool:
     """It spells out the module's name, or that of a capsule in it. `_ssl` is mostly imported as `ssl`."""
-    name = other.name
-    spellings = (f"{name}\0", f"{name}._") if other.parent else (f"\0{name.lstrip('_')}\0",)
-    return bool(texts_present(binary, *spellings))
+    if other.parent:
+        return bool(texts_present(binary, f"{other.name}\0", f"{other.name}._"))
+    return bool(find_text(binary, rb"(?<![\w.])_?%s\0" % re.escape(os.fsencode(other.name.lstrip("_")))))
 
 
 def packs_a_way_to(run: Run, module: Module, binary: Binary, other: Module) -> bool:
