@@ -261,6 +261,21 @@ def test_code_that_is_not_followed_may_import_a_requirement(
     assert ["its requirement other, which fails" in gap.reason for gap in report.gaps] == [True] * is_gap
 
 
+@pytest.mark.parametrize("imports", [(), ("app",)])
+@pytest.mark.parametrize("uses_it", [True, False])
+def test_a_requirement_may_fail_through_one_of_its_own(venv, gone, uses_it, imports):
+    venv.package("base").extension(links=[gone])
+    venv.package("middle", "import base\n" * uses_it + "VALUE = 1\n", requires=["base", "app"])
+    venv.package("app", requires=["middle"]).extension()
+    assert bool(venv.run("import middle").returncode) == uses_it
+
+    gaps = venv.scan(*imports).gaps
+
+    assert [(gap.distribution, "middle, which fails" in gap.reason) for gap in gaps] == [
+        ("app", True)
+    ] * uses_it
+
+
 def test_damage_to_a_cython_module_ends_in_a_report(venv, install):
     front = install().folder / "front.so"
     whole = front.read_bytes()

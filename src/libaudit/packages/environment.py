@@ -76,6 +76,17 @@ class Environment:
     def distribution(self, key: str) -> Distribution | None:
         return self._by_key.get(key)
 
+    def requirements_of(self, distribution: Distribution) -> list[Distribution]:
+        """The installed ones, without those of its extras."""
+        return list(filter(None, map(self.distribution, distribution.required_names(extras=False))))
+
+    def with_requirements(self, distribution: Distribution) -> list[Distribution]:
+        """Itself, its requirements, theirs, and so on."""
+        found = [distribution]
+        for each in found:
+            found += [other for other in self.requirements_of(each) if other not in found]
+        return found
+
     @cached_property
     def required_keys(self) -> frozenset[str]:
         """The distributions that some other one may need."""

@@ -5,12 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 
 from libaudit.hosts.python.evaluator.source import source_of
-from libaudit.hosts.python.loading import (
-    broken_extensions,
-    broken_standard_extensions,
-    has_broken_extension,
-    modules_in,
-)
+from libaudit.hosts.python.loading import broken_extensions, broken_extensions_of, modules_in
 from libaudit.hosts.python.memory import state_of
 from libaudit.hosts.python.modules import Module, is_standard
 from libaudit.hosts.python.native_imports import doubt_about, may_import, packs_a_way_to
@@ -40,7 +35,8 @@ def note_doubts_of_process(run: Run) -> None:
     if any(map(_is_broken, run.attempts)):
         return
     tried = {attempt.importers[-1] for attempt in run.attempts if attempt.importers}
-    standard = cache(lambda: list(broken_standard_extensions(run)))
+    owners = [owner for owner in run.environment.files_by_owner if owner.kind == "stdlib"]
+    standard = cache(lambda: [module for owner in owners for module in broken_extensions_of(run, owner)])
 
     @cache
     def suspects(package: Module) -> list[Module]:
@@ -102,19 +98,24 @@ def _in_untried_requirements(run: Run) -> Iterator[Gap]:
     for module, sure in run.imported.items():
         if sure and isinstance(module, Module) and (module.kind == "extension" or module.name in run.skimmed):
             hidden.setdefault(environment.owner(module.path), module)
+    is_damaged = cache(lambda owner: any(broken_extensions_of(run, owner)))
+
+    @cache
+    def would_fail(required: Distribution, top: Module) -> bool:
+        """Its source is read only if that is likely."""
+        is_likely = not run.imported.get(top) and any(
+            map(is_damaged, environment.with_requirements(required))
+        )
+        return is_likely and not run.host.perform(run.fork(), Request(top.name))
+
     for distribution, module in hidden.items():
-        required = filter(None, map(environment.distribution, distribution.required_names(extras=False)))
-        natives = (other for other in required if other in environment.files_by_owner)
-        for top in (top for other in natives for top in top_level_modules(environment, other)[:1]):
-            if _would_fail(run, top):
-                reason = f"code that was not followed may import its requirement {top.name}, which fails"
-                yield Gap(GapKind.CONDITION, distribution.name, module.path, reason, module.lineage[0].name)
-
-
-def _would_fail(run: Run, module: Module) -> bool:
-    """Its source is read only if that is likely."""
-    is_likely = not run.imported.get(module) and has_broken_extension(run, module.lineage[0])
-    return is_likely and not run.host.perform(run.fork(), Request(module.name))
+        for required in environment.requirements_of(distribution):
+            for top in top_level_modules(environment, required)[:1]:
+                if would_fail(required, top):
+                    reason = f"code that was not followed may import its requirement {top.name}, which fails"
+                    yield Gap(
+                        GapKind.CONDITION, distribution.name, module.path, reason, module.lineage[0].name
+                    )
 
 
 def _in_skimmed_code(profile: Profile) -> Iterator[Gap]:

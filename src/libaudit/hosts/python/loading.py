@@ -160,9 +160,8 @@ def broken_extensions(run: Run, package: Module) -> Iterator[Module]:
     return _broken(run, (module for module in modules if module.lineage[0] is package))
 
 
-def broken_standard_extensions(run: Run) -> Iterator[Module]:
-    owners = (owner for owner in run.environment.files_by_owner if owner.kind == "stdlib")
-    return _broken(run, (module for owner in owners for module in _extensions_of(run.environment, owner)))
+def broken_extensions_of(run: Run, owner: Distribution) -> Iterator[Module]:
+    return _broken(run, _extensions_of(run.environment, owner))
 
 
 def _broken(run: Run, modules: Iterable[Module]) -> Iterator[Module]:
