@@ -22,9 +22,13 @@ def victim(venv, name, symbol, *defines):
 
 
 @pytest.mark.parametrize(
-    ("symbol", "counts"), [("_ZNSt11logic_errorC1EPKc", False), ("_ZN4shop5priceEv", True)]
+    ("symbol", "counts"),
+    [
+        *((name, False) for name in ("_ZNSt11logic_errorC1EPKc", "__udivmodti4", "__fixdfti", "XauReadAuth")),
+        *((name, True) for name in ("_ZN4shop5priceEv", "__shop_printf", "__sha2", "Xauction")),
+    ],
 )
-def test_members_of_the_standard_library_are_nobodys_own(venv, symbol, counts):
+def test_what_works_alike_in_every_copy_is_nobodys_own(venv, symbol, counts):
     eager(venv, symbol)
     victim(venv, "victim", symbol)
     assert venv.run("import eager, victim; print(victim.call())").stdout == "7\n"
@@ -89,6 +93,26 @@ def test_a_librarys_own_calls_captured_by_its_first_loader(venv, tmp_path, expor
     checked = [remedy.summary for finding in report.findings for remedy in finding.remedies if remedy.checked]
     assert checked == ["import user before bundler"] * exported
     assert alarms(venv.scan("bundler")) == []
+
+
+@pytest.mark.parametrize("is_relinked", [False, True])
+def test_own_calls_captured_by_another_build_of_the_library(venv, tmp_path, is_relinked):
+    folder, flags = tmp_path / "system", ["-Wl,-Bsymbolic-functions"] * is_relinked
+    other = compile_library(
+        folder / "libsteps.so.1", "self_calls.c", defines=["VALUE=2", "answer=its_answer"]
+    )
+    own = compile_library(folder / "libsteps-0123abcd.so.1", "self_calls.c", defines=["VALUE=1"], flags=flags)
+    venv.package("base", "").file(own.name, own.read_bytes())
+    search = f"{venv.site / 'base'}:{folder}"
+    venv.package("bundler").extension("caller.c", links=[other, own], runpath=search)
+    venv.package("user").extension("caller.c", links=[own], runpath=search)
+    real = venv.run("import bundler, user; print(user.call())").stdout
+    assert real == ("111\n" if is_relinked else "222\n")
+
+    report = venv.scan("bundler", "user")
+
+    assert alarms(report) == ["warning symbol-interposed"] * (not is_relinked)
+    assert is_relinked or "-Bsymbolic-functions" in only(report, "symbol-interposed").remedies[-1].summary
 
 
 @pytest.mark.parametrize("unique", [True, False])

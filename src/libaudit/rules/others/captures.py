@@ -1,7 +1,9 @@
 """Which symbols can be captured, and the packages that could capture each other's."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from itertools import filterfalse
 
 from libaudit.binaries.records import Binary
 from libaudit.process.contenders import Contender, Group, Profile, Survey
@@ -11,6 +13,10 @@ from libaudit.runtimes.copies import are_alike
 
 _LINKER_NAMES = frozenset({"_init", "_fini", "_edata", "_end", "__bss_start", "main"})
 _RUNTIME_PREFIXES = ("Py", "_Py", "__pyx_", "_Unwind_", "__cxa_")
+# The compiler's arithmetic, named by its operands' modes, and X11's credentials, whose records are public.
+_ALIKE_IN_EVERY_COPY = re.compile(
+    r"__[a-z]+[sdtxhb][ifc][234]$|__(?:fix|float)[a-z]+[sdtxhb][if]$|X(?:au|dmcp)[A-Z]"
+)
 _LLVM_REGISTERS_OPTION, _LLVM_CORE = "_ZN4llvm2cl6Option11addArgumentEv", "_ZN4llvm11LLVMContextC1Ev"
 
 
@@ -28,9 +34,8 @@ def captured(user: Binary, names: frozenset[str], provider: Binary) -> frozenset
     strong = names - user.symbols.vague - provider.symbols.vague - _LINKER_NAMES
     if not strong or any(identify(provider) for identify in covered):
         return frozenset()
-    return frozenset(
-        name for name in strong if not name.startswith(_RUNTIME_PREFIXES) and not cxx.is_standard(name)
-    )
+    own = (name for name in strong if not name.startswith(_RUNTIME_PREFIXES) and not cxx.is_standard(name))
+    return frozenset(filterfalse(_ALIKE_IN_EVERY_COPY.match, own))
 
 
 def registers_llvm_twice(user: Binary, names: Collection[str], provider: Binary) -> bool:

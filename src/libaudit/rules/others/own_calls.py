@@ -99,11 +99,14 @@ def _draft(run: Run, capture: Captured, user: LoadedObject) -> Draft:
         imports=imports,
         terms=names,
         modules=[run.reached_by(user).request.name],
-        proposals=[
-            *remedies.reorder(run, imports),
-            Proposal(f"link {name_of(captor)} with -Wl,--exclude-libs,ALL, which hides its static copy"),
-        ],
+        proposals=[*remedies.reorder(run, imports), _relinking(library, captor)],
     )
+
+
+def _relinking(library: LoadedObject, captor: LoadedObject) -> Proposal:
+    if stem_of(library.binary) == stem_of(captor.binary):
+        return Proposal(f"link {name_of(library)} with -Bsymbolic-functions, which keeps its calls within it")
+    return Proposal(f"link {name_of(captor)} with -Wl,--exclude-libs,ALL, which hides its static copy")
 
 
 def scenarios(survey: Survey) -> Iterator[Group]:
