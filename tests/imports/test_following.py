@@ -322,6 +322,20 @@ def test_an_extension_in_a_folder_of_spare_copies_is_no_error(venv, tmp_path):
     assert not has_error(venv.scan())
 
 
+@pytest.mark.parametrize(("name", "contends"), [("binascii", False), ("codec", True)])
+def test_spare_copies_of_standard_modules_come_before_no_import(venv, tmp_path, name, contends):
+    stock = venv.package("packager")
+    stock.extension()
+    old = stock.library("../spares/libshared.so.1", "provider.c")
+    stock.extension("caller.c", name=f"../spares/{name}", links=[old], runpath="$ORIGIN")
+    user = venv.package("user")
+    new = user.library("libshared.so.1", "provider.c", defines=["NEWER"])
+    user.extension("caller.c", defines=["answer=newer_answer"], links=[new], runpath="$ORIGIN")
+    assert venv.run("import packager, user").returncode == 0
+    assert venv.run(f"import spares.{name}, user").returncode == 1
+    assert any(finding.severity == "warning" for finding in venv.scan().findings) == contends
+
+
 def with_version(venv, minor):
     """Its files, as another Python would see them."""
     files = FileSystem()

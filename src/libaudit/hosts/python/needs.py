@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from libaudit.hosts.python.evaluator.source import source_of
 from libaudit.hosts.python.modules import Module, finder_of
 from libaudit.hosts.python.requests import top_level_modules
+from libaudit.hosts.python.standard_library import STANDARD_MODULES
 from libaudit.packages.distributions import Distribution
 from libaudit.process.run import Certainty, Request, Run
 
@@ -43,6 +44,8 @@ class Needs:
             return Certainty.OPTIONAL if self._is_one_of_a_suite(extension) else Certainty.REQUIRED
         folder = extension.lineage[0]
         is_spare = folder.kind == "namespace" and folder not in self._roots
+        if is_spare and extension.name.rpartition(".")[2] in STANDARD_MODULES:
+            return Certainty.PLUGIN  # a packager's stock, for the applications that it builds
         is_private = any(
             part.startswith("_") or part in ("test", "tests") for part in extension.name.split(".")
         )
