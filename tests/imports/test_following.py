@@ -61,6 +61,21 @@ FAILING = {
         else:
             from .other import DLL
         DLL("libabsent.so.1")""",
+    "folder by the loader": """
+        folders = getattr(__loader__, "paths", None) or [os.path.dirname(__loader__.path)]
+        ctypes.CDLL(folders[0] + "/libabsent.so")""",
+    "name by the record": """
+        import importlib.metadata
+        found = importlib.metadata.distribution("app")
+        for line in (found.read_text("ABSENT") or found.read_text("RECORD")).splitlines():
+            if line.startswith("app/_broken"):
+                ctypes.CDLL(found._path.parent / line.split(",")[0])""",
+    "start of either table": """
+        import importlib
+        NAMES = ("._core", "._broken")
+        if os.getpid() % 2:
+            NAMES += (".one",)
+        MODULES = tuple(importlib.import_module(name, __name__) for name in NAMES)""",
     "module getattr": "from .lazy import engine",
     "lazy name in a type": "import typing\nfrom . import lazy\nEngine = typing.Optional[lazy.engine]",
     "function from a star": """
@@ -88,6 +103,12 @@ FAILING = {
             from . import _broken""",
 }
 WORKING = {
+    "end of one table": """
+        import importlib
+        NAMES = ("._core",)
+        if os.getpid() < 0:
+            NAMES += ("._broken",)
+        MODULES = tuple(importlib.import_module(name, __name__) for name in NAMES)""",
     "method never called": "class Loader:\n    def load(self):\n        from . import _broken\nLoader()",
     "second name loads": """
         for name in ("libabsent.so.1", HERE + "/libplain.so"):

@@ -28,6 +28,8 @@ class Distribution:
     requirements: tuple[str, ...] = ()
     build: str | None = None
     """conda's build string."""
+    metadata: str | None = None
+    """A wheel's folder of it."""
 
     @property
     def key(self) -> str:
@@ -92,6 +94,7 @@ def _read_metadata_folder(files: FileSystem, site: str, entry: str, stem: str) -
         base=site,
         files=owned,
         requirements=tuple(headers.get("requires-dist", ())),
+        metadata=folder,
     )
 
 

@@ -302,10 +302,10 @@ class Importing:
             "__name__": module.name,
             "__file__": module.path,
             "__package__": module.package.name if module.package else "",
-            "__spec__": spec_of(module),
+            "__spec__": (spec := spec_of(module)),
             "__doc__": UNKNOWN,
             "__builtins__": UNKNOWN,
-            "__loader__": UNKNOWN,
+            "__loader__": spec.attributes["loader"],
         }
         if module.folders:
             values["__path__"] = list(module.folders)

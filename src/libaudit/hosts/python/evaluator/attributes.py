@@ -2,6 +2,7 @@
 
 import re
 from functools import partial
+from importlib.machinery import SourceFileLoader
 
 from libaudit.hosts.python.evaluator.branching import one_of
 from libaudit.hosts.python.evaluator.lazy_names import on_demand
@@ -12,6 +13,7 @@ from libaudit.hosts.python.evaluator.state import Evaluator, Guard, ancestors_of
 from libaudit.hosts.python.evaluator.steps import GetModule
 from libaudit.hosts.python.evaluator.toplevel import may_have_more, read_global, write_global
 from libaudit.hosts.python.evaluator.values import (
+    LOADER,
     UNKNOWN,
     UNREAD_MODULE,
     UNSET,
@@ -184,6 +186,8 @@ def _of_instance(ev: Evaluator, instance: Instance, name: str) -> Value:
         if instance.is_open and _is_assigned_in(classes, name):
             return UNKNOWN
         return ev.call(bind(ev, hook, instance, instance.of), [name])
+    if instance.of is LOADER:
+        return UNKNOWN if hasattr(SourceFileLoader, name) else UNSET
     is_open = instance.is_open or not isinstance(instance.of, Class) or instance.of.is_open
     return UNKNOWN if is_open or name.startswith("__") else UNSET
 

@@ -108,12 +108,12 @@ def _merge(ev: Evaluator, outcomes: Sequence[_Outcome], variables: Table | None)
         old = holder, _held(holder, slot[1])
         held = [o.changes.get(slot, old)[1] for o in (going_on if holder is variables else outcomes)]
         if isinstance(holder, list):
-            ev.changing(holder)[:] = _common_items(held)
+            ev.changing(holder)[:] = common_items(held)
         elif held:
             ev.store(holder, slot[1], either(held))
 
 
-def _common_items(versions: Sequence[list[Value]]) -> list[Value]:
+def common_items(versions: Sequence[list[Value]]) -> list[Value]:
     """What all have at their start, and then the rest of each, as items that may not be there."""
     shared = 0
     for row in zip(*versions, strict=False):

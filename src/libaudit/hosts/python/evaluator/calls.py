@@ -119,6 +119,14 @@ def _is_local_helper(ev: Evaluator, function: Function) -> bool:
     return function.frame is ev.frame and ev.frame.variables is not None
 
 
+def _is_getter(node: ast.AST) -> bool:
+    """It costs next to nothing, and mostly tells a setting that chooses among imports."""
+    match getattr(node, "body", None):
+        case [ast.Return(ast.Name())] | [ast.Expr(ast.Constant()), ast.Return(ast.Name())]:
+            return True
+    return False
+
+
 def _pass_over(arguments: Sequence[Value]) -> Value:
     """A method that is not followed may have set attributes."""
     if arguments and type(arguments[0]) is Instance:
@@ -177,7 +185,8 @@ def _call_function(ev: Evaluator, function: Function, arguments: Sequence[Value]
         return UNKNOWN
     quiet_calls, effects, budget = ev.memory.quiet_calls, ev.process.effects, ev.steps_left
     most = MAX_BRIEF_CALLS if ev.is_brief else math.inf if acts else 8 * MAX_QUIET_CALLS
-    if not is_own and quiet_calls[function.node] > most and not _is_local_helper(ev, function):
+    is_worth_it = is_own or quiet_calls[function.node] <= most or _is_local_helper(ev, function)
+    if not (is_worth_it or _is_getter(function.node)):
         return _pass_over(arguments)
     if not is_own and _goes_round(ev, function, given):
         return _pass_over(arguments)

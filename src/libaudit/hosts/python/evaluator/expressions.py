@@ -33,7 +33,13 @@ from libaudit.hosts.python.evaluator.values import (
 from libaudit.results import GapKind
 
 # What is called on an object that was not followed, and can only mean one thing.
-_OPENING_METHODS = {"dlopen": "cffi.compiled_dlopen", "LoadLibrary": "ctypes.CDLL", "CDLL": "ctypes.CDLL"}
+_OPENING_METHODS = {
+    "dlopen": "cffi.compiled_dlopen",
+    "LoadLibrary": "ctypes.CDLL",
+    "CDLL": "ctypes.CDLL",
+    "ModuleLoadFromFile": "tvm.ModuleLoadFromFile",
+    "TF_LoadLibrary": "tensorflow.TF_LoadLibrary",
+}
 
 
 def value(ev: Evaluator, node: ast.expr, frame: Frame) -> Value:

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Callable
 
-from libaudit.hosts.python.evaluator.branching import branch
+from libaudit.hosts.python.evaluator.branching import branch, common_items
 from libaudit.hosts.python.evaluator.state import Evaluator, Exit, Flow, OutOfSteps
 from libaudit.hosts.python.evaluator.values import (
     MAX_ITEMS,
@@ -11,6 +11,7 @@ from libaudit.hosts.python.evaluator.values import (
     UNKNOWN,
     UNSET,
     Class,
+    Either,
     Function,
     Instance,
     Lazy,
@@ -100,6 +101,8 @@ def _drive(ev: Evaluator, generator: Lazy, visit: Callable[[Value], bool]) -> No
 def _items(iterable: Value) -> list[Value]:
     if isinstance(iterable, (list, tuple, dict, str, bytes, range)) and not iterable_is_huge(iterable):
         return list(iterable)
+    if isinstance(iterable, Either) and all(type(option) in (list, tuple) for option in iterable.options):
+        return common_items(list(map(_items, iterable.options)))
     if isinstance(iterable, Class):  # an enumeration
         members = [
             item

@@ -13,6 +13,7 @@ from libaudit.binaries.records import Binary
 from libaudit.hosts.python.evaluator.source import Statement
 from libaudit.hosts.python.evaluator.steps import NoteGap, Step
 from libaudit.hosts.python.evaluator.values import (
+    FRAMEWORK_ERROR,
     UNKNOWN,
     UNSET,
     Class,
@@ -256,9 +257,9 @@ class Evaluator(ABC):
         return Raised(error, place, cause, () if cause or place in self.memory.doubted else self.suspects())
 
     def error(
-        self, kind: str, message: Value = UNKNOWN, cause: Attempt | None = None, **more: Value
+        self, kind: str | Ref, message: Value = UNKNOWN, cause: Attempt | None = None, **more: Value
     ) -> Raised:
-        made = Ref(kind if "." in kind else f"builtins.{kind}")
+        made = kind if isinstance(kind, Ref) else Ref(kind if "." in kind else f"builtins.{kind}")
         return self.raised(Instance(made, {"args": (message,), "msg": message, **more}, is_open=True), cause)
 
     def stumble(self, kind: str, message: Value = UNKNOWN, after_failure: bool = False) -> Value:
@@ -309,6 +310,8 @@ def is_subclass(kind: Value, other: Value) -> bool | None:
     if not isinstance(other, (Class, Ref)):
         return None
     ancestors, wanted = ancestors_of(kind), real_class(other)
+    if kind is FRAMEWORK_ERROR:
+        return issubclass(Exception, wanted) if wanted else None
     if other in ancestors or wanted is object:
         return True
     if wanted and any(issubclass(real, wanted) for real in map(real_class, ancestors) if real):

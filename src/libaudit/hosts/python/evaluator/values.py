@@ -59,6 +59,9 @@ class Ref:
 
 UNREAD_MODULE: Final = Ref("unread.module", is_standard=False)
 """The class of an object that was not followed, and that a module has put in its own place."""
+FRAMEWORK_ERROR: Final = Ref("framework.error", is_standard=False)
+"""What a framework's compiled code raises: one of its own classes, derived from `Exception`."""
+LOADER: Final = Ref("importlib.loader")
 
 
 class SetOf(list[Value]):

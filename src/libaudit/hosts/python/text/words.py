@@ -28,7 +28,7 @@ _ACTS = tuple(
         "exec": r"(?:\(|_module)",
         "dlopen": "",
         "DLL": "",
-        "oad": r"(?<=[lL]oad)_?[lL]ibrary",
+        "oad": r"(?:(?<=[lL]oad)_?[lL]ibrary|(?<=ModuleLoad)FromFile)",
         "globals": r"(?<![\s\S]globals)\(\)\[",  # at the start, where it sets a name that no text shows
         "putenv": "",
         "entry_points": r"\(",

@@ -12,6 +12,7 @@ from libaudit.hosts.python.evaluator.models.registry import models
 from libaudit.hosts.python.evaluator.state import Evaluator
 from libaudit.hosts.python.evaluator.steps import Execute, GetModule, GetState, PutModule
 from libaudit.hosts.python.evaluator.values import (
+    LOADER,
     MORE,
     UNKNOWN,
     UNREAD_MODULE,
@@ -119,7 +120,7 @@ def spec_of(module: Module) -> Instance:
         "origin": None if module.kind == "namespace" else module.path,
         "submodule_search_locations": list(module.folders) or None,
         "parent": module.package.name if module.package else "",
-        "loader": Instance(Ref("importlib.loader"), {"module": module, "path": module.path}),
+        "loader": Instance(LOADER, {"module": module, "name": module.name, "path": module.path}),
     }
     return Instance(Ref("importlib.spec"), {**facts, "module": module})
 
@@ -302,7 +303,9 @@ def _distribution(ev: Evaluator, name: Value) -> Value:
         if ev.handler_of(raised.error) and ev.environment.installer != "conda":
             raise raised
         return UNKNOWN
-    return Instance(Ref("importlib.distribution"), {"version": found.version or UNKNOWN, "base": found.base})
+    folder = PurePath(found.metadata) if found.metadata else UNKNOWN
+    facts = {"version": found.version or UNKNOWN, "base": found.base, "_path": folder}
+    return Instance(Ref("importlib.distribution"), facts)
 
 
 models("importlib.metadata.version", "importlib_metadata.version")(
@@ -311,6 +314,13 @@ models("importlib.metadata.version", "importlib_metadata.version")(
 models("importlib.distribution.locate_file")(
     lambda ev, found, path: ev.call(Ref("pathlib.Path"), [found.attributes["base"], path])
 )
+
+
+@models("importlib.distribution.read_text")
+def _metadata_text(ev: Evaluator, found: Instance, name: Value) -> Value:
+    path = ev.call(Ref("pathlib.Path"), [found.attributes["_path"], name])
+    is_there = ev.call(Ref("os.path.isfile"), [path])
+    return None if is_there is False else ev.call(Ref("pathlib.Path.read_text"), [path])
 
 
 @models("importlib.metadata.files")

@@ -9,7 +9,14 @@ from libaudit.hosts.python.evaluator.models.paths import host_path
 from libaudit.hosts.python.evaluator.models.registry import models
 from libaudit.hosts.python.evaluator.state import Evaluator
 from libaudit.hosts.python.evaluator.steps import Import, Lookup, Open, OpenUnknown, Search
-from libaudit.hosts.python.evaluator.values import UNKNOWN, Bound, Instance, Library, Ref, Value
+from libaudit.hosts.python.evaluator.values import (
+    UNKNOWN,
+    Bound,
+    Instance,
+    Library,
+    Ref,
+    Value,
+)
 from libaudit.loader.records import Mode
 from libaudit.packages.layout import is_library_name
 from libaudit.results import GapKind
@@ -60,10 +67,10 @@ def open_library(
         request = request if "." in os.path.basename(request) else host_path(ev, request + ".dll")  # W6
     if not isinstance(mode, int):
         ev.ask(OpenUnknown())  # it may be global
-    return _opened(ev, request, flags)
+    return load(ev, request, flags)
 
 
-def _opened(ev: Evaluator, request: str | None, mode: Mode) -> Value:
+def load(ev: Evaluator, request: str | None, mode: Mode, error: str | Ref = "OSError") -> Value:
     if request is None:
         ev.ask(OpenUnknown())
         ev.gap(GapKind.NAME, "it opens a library whose name could not be computed")
@@ -73,7 +80,7 @@ def _opened(ev: Evaluator, request: str | None, mode: Mode) -> Value:
     opened = ev.ask(Open(request, mode))
     if isinstance(opened, Library):
         return opened
-    raise ev.error("OSError", opened.failure, opened)
+    raise ev.error(error, opened.failure, opened)
 
 
 def _is_something_else(ev: Evaluator, path: str) -> bool:
@@ -186,4 +193,4 @@ def _open_compiled(ev: Evaluator, name: Value, flags: Value = 0) -> Value:
     """The `dlopen` of an `ffi` that was generated ahead of time."""
     if name is None or name == UNSEEN or isinstance(name, Library):
         return Library(None, is_program=name is None and not on_windows(ev), declarations=[])
-    return Library(_opened(ev, host_path(ev, name), _flags(flags)).loaded, declarations=[])
+    return Library(load(ev, host_path(ev, name), _flags(flags)).loaded, declarations=[])

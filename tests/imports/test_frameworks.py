@@ -1,0 +1,69 @@
+"""Libraries that a framework's compiled code opens, and the settings that choose its back end."""
+
+import pytest
+
+from libaudit.hosts.python.evaluator import toplevel
+from tests.support.building import alarms, compile_library
+
+TENSORFLOW, TVM = (
+    ("TF_LoadLibrary", "RTLD_NOW", "Exception"),
+    ("ModuleLoadFromFile", "RTLD_LAZY", "RuntimeError"),
+)
+BESIDE = "import os, sys\ndef get_path_to_datafile(name):\n"
+BESIDE += "    return os.path.join(os.path.dirname(eval('sys._getframe(2)').f_code.co_filename), name)\n"
+LOAD = "engine.load_op_library(resource_loader.get_path_to_datafile('libops.so'))"
+
+
+def install(venv, framework, handler=None):
+    function, mode, base = framework
+    venv.package("errors", f"class Refused({base}):\n    pass\n")
+    venv.package("tensorflow", "").file("python/platform/resource_loader.py", BESIDE)
+    source = f"from . import calls\ndef load_op_library(path):\n    return calls.{function}(path)\n"
+    engine = venv.package("engine", source)
+    engine.file("calls.py", "from ._engine import *\n")
+    defines = ["MODULE=_made", f'FUNCTION="{function}"', f"MODE={mode}"]
+    engine.library("_engine.abi3.so", "framework_opener.c", "extension.c", defines=defines, soname=None)
+    call = f"try:\n    {LOAD}\nexcept {handler}:\n    pass\n" if handler else f"{LOAD}\n"
+    return venv.package(
+        "app", f"import engine, errors\nfrom tensorflow.python.platform import resource_loader\n{call}"
+    )
+
+
+@pytest.mark.parametrize("imports", [(), ("app",)])
+@pytest.mark.parametrize(
+    ("framework", "fault", "handler", "fails"),
+    [
+        (TENSORFLOW, None, None, False),
+        (TENSORFLOW, "function", None, True),
+        (TENSORFLOW, "function", "(ImportError, OSError)", True),
+        (TENSORFLOW, "function", "errors.Refused", False),
+        (TENSORFLOW, "function", "Exception", False),
+        (TVM, "function", None, False),
+        (TVM, "library", "OSError", True),
+        (TVM, "library", "RuntimeError", False),
+    ],
+)
+def test_a_library_of_operators(venv, tmp_path, framework, fault, handler, fails, imports):
+    links = [compile_library(tmp_path / "libgone.so", "provider.c")] if fault == "library" else []
+    sources = ["caller.c"] if fault else ["provider.c"]
+    install(venv, framework, handler).library("libops.so", *sources, links=links)
+    assert bool(venv.run("import app").returncode) == fails
+
+    report = venv.scan(*imports)
+
+    assert any(alarm.startswith("error") for alarm in alarms(report)) == fails
+    assert not report.gaps
+
+
+@pytest.mark.parametrize("chosen", ["_core", "_broken"])
+def test_a_setting_is_read_however_often_a_skimmed_package_asks(venv, tmp_path, monkeypatch, chosen):
+    monkeypatch.setattr(toplevel, "_STEPS_IN_FULL", -1)
+    source = f"CHOSEN = '{chosen}'\ndef backend():\n    'Its name.'\n    return CHOSEN\n"
+    source += "if backend() == '_core':\n    from . import _core\n" * 5
+    venv.package("app", f"{source}if backend() == '_broken':\n    import other\n").extension()
+    venv.package("other").extension(links=[compile_library(tmp_path / "libgone.so", "provider.c")])
+
+    report = venv.scan("app")
+
+    assert report.fails() == bool(venv.run("import app").returncode) == (chosen == "_broken")
+    assert not report.gaps
