@@ -33,6 +33,8 @@ FOLLOWED = [
     "import sys; sys.path.append(f'{{sys.prefix}}/lib/{python}/site-packages/extra/{python}')",
     'import os; exec(\'if not os.getenv("UNSET"):\\n from site import addsitedir as add\\n add("{extra}")\')',
     "import os, sys; os.environ.get('UNSET') and sys.path.append('{extra}')",
+    "import os, sys, extra; sys.path.insert(0, os.path.join(extra.__path__[0], '{python}'))",
+    "import os, sys, whole; sys.path.append(os.path.dirname(whole.__path__[0]) + '/extra/{python}')",
     "import beside; beside.install()",
     "import beside",
     # The everyday ones.
@@ -57,6 +59,7 @@ NOT_FOLLOWED = [
 @pytest.fixture
 def extra(venv):
     (venv.site / "beside.py").write_text(BESIDE)
+    venv.package("whole", "")
     (venv.site / "finder.py").write_text("import sys\ndef add_shim():\n    sys.meta_path.extend([])\n")
     folder = venv.site / "extra" / venv.site.parent.name
     folder.mkdir(parents=True)

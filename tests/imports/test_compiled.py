@@ -145,6 +145,15 @@ def test_a_broken_module_that_cythons_strings_name_is_a_gap(venv, packed, gone, 
     assert [gap.reason for gap in venv.scan(*imports).gaps] == [reason] * fails
 
 
+@pytest.mark.parametrize("imports", [(), ("app",)])
+def test_a_word_in_its_strings_names_no_module_of_another_distribution(venv, packed, gone, imports):
+    install_packed(venv, packed)
+    other = venv.package("other", "")
+    other.extension(name="../app/line/_inner", links=[gone])
+    assert venv.run("import app").returncode == 0
+    assert not venv.scan(*imports).gaps
+
+
 def test_unpacking_its_strings_may_import_zlib(venv, packed):
     install_packed(venv, packed)
     real = venv.run("import sys, app; print('zlib' in sys.modules, open('/proc/self/maps').read())").stdout

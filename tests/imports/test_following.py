@@ -357,6 +357,14 @@ def test_spare_copies_of_standard_modules_come_before_no_import(venv, tmp_path, 
     assert any(finding.severity == "warning" for finding in venv.scan().findings) == contends
 
 
+@pytest.mark.parametrize("is_module", [True, False])
+def test_a_library_with_another_pythons_tag_is_no_module(venv, is_module):
+    package = venv.package("app", "")
+    source = "extension.c" if is_module else "provider.c"
+    package.library("_ops.cpython-38-x86_64-linux-gnu.so", source, defines=["MODULE=_ops"], soname=None)
+    assert [finding.rule for finding in venv.scan().findings] == ["load-wrong-platform"] * is_module
+
+
 def with_version(venv, minor):
     """Its files, as another Python would see them."""
     files = FileSystem()

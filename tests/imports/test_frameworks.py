@@ -67,3 +67,28 @@ def test_a_setting_is_read_however_often_a_skimmed_package_asks(venv, tmp_path, 
 
     assert report.fails() == bool(venv.run("import app").returncode) == (chosen == "_broken")
     assert not report.gaps
+
+
+ENDLESS = (
+    "def work():\n    import os\n    for a in range(400):\n        for b in range(400):\n            c = a\n"
+)
+
+
+@pytest.mark.parametrize(("worker", "is_gap"), [("other", False), ("app.own", True)])
+def test_a_failed_load_has_no_other_package_followed_further(venv, tmp_path, worker, is_gap):
+    guarded = "try:\n    from . import _core\nexcept ImportError:\n    pass\n"
+    package = venv.package("app", f"{guarded}import {worker} as worker\nworker.work()\n")
+    package.extension(links=[compile_library(tmp_path / "libgone.so", "provider.c")])
+    package.file("own.py", ENDLESS)
+    venv.package("other", ENDLESS)
+    assert venv.run("import app").returncode == 0
+    assert ["too many steps" in gap.reason for gap in venv.scan("app").gaps] == [True] * is_gap
+
+
+def test_a_question_to_the_gpu_leaves_steps_for_the_load(venv):
+    venv.package("torch", "from . import cuda\n").file("cuda.py", ENDLESS.replace("work", "current_device"))
+    venv.package(
+        "app", "import ctypes, torch\nctypes.CDLL('libabsent.so.1', torch.cuda.current_device() or 0)\n"
+    )
+    assert "libabsent.so.1" in venv.run("import app").stderr
+    assert alarms(venv.scan("app")) == ["error load-missing-library"]

@@ -200,9 +200,9 @@ def extension_at(environment: Environment, file: NativeFile) -> Module | None:
     module = finder_of(environment).find(".".join(parts))
     if module is None or module.path != file.path:
         return None
-    if module.kind == "foreign":
-        return module
     binary = environment.store.get(file.path)
+    if module.kind == "foreign" and not (binary and environment.suits(binary)):
+        return module
     entry_points = (f"PyInit_{parts[-1]}", f"PyModExport_{parts[-1]}")
     if binary is None:
         # An untagged file may be a plain library, or one that is shipped for another system.

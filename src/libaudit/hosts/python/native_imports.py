@@ -74,7 +74,9 @@ def packs_a_way_to(run: Run, module: Module, binary: Binary, other: Module) -> b
     """Cython made it, its source is not there, and its strings name the other or a package around that."""
     if not _cythons_texts(run.environment, binary) or _source_beside(run.environment, module, binary):
         return False
-    own = module.lineage
+    own, owner_of = module.lineage, run.environment.owner
+    if other.parent and owner_of(other.path) is not owner_of(module.path):
+        return False  # they only share a namespace package
     ways = (way for way in other.lineage if not run.imported.get(way) and way not in own)
     names = (way.name.rpartition(".")[2] if way.parent in own else way.name.lstrip("_") for way in ways)
     return any(may_hold(binary, name) for name in names)

@@ -81,19 +81,30 @@ class Needs:
 
     def entry_points(self) -> list[Module]:
         """The public modules of a shell package that fail, where they make up most of it, as `PIL.Image`."""
-        host, found = self._host, []
+        found: list[Module] = []
         for package in self._hollow:
             if self._extensions and all(self._loads(module) for module in self._extensions):
                 continue
             sizes = self._public_modules(package)
             if not self._extensions and len(sizes) > _FEW_MODULES:
                 continue
-            failing = [
-                m for m in sizes if not host.perform(self._run.fork(), Request(m.name, Certainty.REQUIRED))
-            ]
-            if failing and 2 * sum(map(sizes.__getitem__, failing)) >= sum(sizes.values()):
-                found.append(max(failing, key=sizes.__getitem__))
+            found += filter(None, [self._largest_if_most_fail(sizes)])
         return found
+
+    def _largest_if_most_fail(self, sizes: dict[Module, int]) -> Module | None:
+        """Each try is a whole import, so they end as soon as either side has its half."""
+        failing: list[Module] = []
+        total, working = sum(sizes.values()), 0
+        for module in sorted(sizes, key=sizes.__getitem__, reverse=True):
+            if self._host.perform(self._run.fork(), Request(module.name, Certainty.REQUIRED)):
+                working += sizes[module]
+            else:
+                failing.append(module)
+            if 2 * working > total:
+                break
+            if failing and 2 * sum(map(sizes.__getitem__, failing)) >= total:
+                return failing[0]
+        return None
 
     def _loads(self, extension: Module) -> bool:
         return extension.kind == "extension" and not self._run.process.fork().open(extension.path).problems

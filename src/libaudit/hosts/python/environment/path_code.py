@@ -249,9 +249,16 @@ class PathCode:
     def _module(self, name: str, folder: str | None) -> object:
         path = self._file_of(name, folder)
         if path is None:
-            return Standard(name)
+            portions = list(filter(self._files.is_folder, self._places_of(name, folder)))
+            return (
+                Scope({"__path__": list(map(self._on_target, portions))}, portions[0])
+                if portions
+                else Standard(name)
+            )
         if path not in self._modules:
             scope = Scope({"__file__": self._on_target(path), "__name__": name}, os.path.dirname(path))
+            if os.path.basename(path) == "__init__.py":
+                scope.names["__path__"] = [self._on_target(os.path.dirname(path))]
             self._modules[path] = scope
             if self._depth < _DEEPEST_IMPORT:
                 self._depth += 1
@@ -261,13 +268,16 @@ class PathCode:
         return self._modules[path]
 
     def _file_of(self, name: str, folder: str | None) -> str | None:
-        """Outside the standard library."""
-        if folder is None and name.partition(".")[0] in sys.stdlib_module_names:
-            return None
-        folders = [folder] if folder else [f for f in self._path.current() if f not in self._standard_library]
-        stems = (os.path.join(folder, *name.split(".")) for folder in folders)
+        stems = self._places_of(name, folder)
         paths = (path for stem in stems for path in (os.path.join(stem, "__init__.py"), f"{stem}.py"))
         return next(filter(self._files.is_file, paths), None)
+
+    def _places_of(self, name: str, folder: str | None) -> list[str]:
+        """Without a suffix, and outside the standard library."""
+        if folder is None and name.partition(".")[0] in sys.stdlib_module_names:
+            return []
+        folders = [folder] if folder else [f for f in self._path.current() if f not in self._standard_library]
+        return [os.path.join(folder, *name.split(".")) for folder in folders]
 
 
 def _named(node: ast.expr, scope: Scope) -> object:

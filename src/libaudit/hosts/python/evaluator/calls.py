@@ -196,7 +196,7 @@ def _call_function(ev: Evaluator, function: Function, arguments: Sequence[Value]
         return UNKNOWN
     if _is_generator(function.node):
         return Lazy(lambda give: _run_body(ev, function, arguments, keywords, give))
-    held_back = 0 if acts else max(budget - _STEPS_FOR_A_VALUE // (10 if ev.is_brief else 1), 0)
+    held_back = max(budget - _steps_for(ev, function, acts), 0)
     ev.steps_left -= held_back
     try:
         return _run_body(ev, function, arguments, keywords, None)
@@ -213,6 +213,25 @@ def _call_function(ev: Evaluator, function: Function, arguments: Sequence[Value]
             quiet_calls[function.node] += 1
             if quiet_calls[function.node] == MAX_QUIET_CALLS and function.frame.variables is None:
                 ev.memory.may_act[function.frame.statement] = False
+
+
+def _steps_for(ev: Evaluator, function: Function, acts: bool) -> int:
+    if not acts:
+        return _STEPS_FOR_A_VALUE // (10 if ev.is_brief else 1)
+    is_capped = ev.steps_left > _STEPS_FOR_A_LIBRARY and _is_a_bystanders(ev, function)
+    return _STEPS_FOR_A_LIBRARY if is_capped else ev.steps_left
+
+
+def _is_a_bystanders(ev: Evaluator, function: Function) -> bool:
+    """A package is watched for how it takes a failed load, which is no reason to follow others further."""
+    caller, home = ev.frame.namespace, function.frame.namespace
+    if (
+        home.module.lineage[0] is caller.module.lineage[0]
+        or not caller.source
+        or caller.source.opens_libraries
+    ):
+        return False
+    return bool(ev.process.failures_around(caller)) and not follows_everything(ev, home)
 
 
 def _goes_round(ev: Evaluator, function: Function, arguments: Sequence[Value]) -> bool:

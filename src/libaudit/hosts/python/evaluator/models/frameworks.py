@@ -12,6 +12,10 @@ from libaudit.hosts.python.evaluator.values import FRAMEWORK_ERROR, UNKNOWN, Ref
 from libaudit.loader.records import Mode
 from libaudit.packages.layout import is_library_name
 
+# Only a GPU can answer these, and the way to it takes all of a statement's steps.
+_OF_THE_DEVICE = ("current_device", "get_device_capability", "get_device_name", "get_device_properties")
+models(*(f"torch.cuda.{name}" for name in _OF_THE_DEVICE))(lambda ev, *_, **__: UNKNOWN)
+
 
 @models("tensorflow.TF_LoadLibrary", acts=True)
 def _open_operators(ev: Evaluator, name: Value) -> Value:
