@@ -67,3 +67,40 @@ def test_a_library_of_an_indirect_requirement_in_another_site_folder(venv, tmp_p
 
     assert venv.run("import tensors", **variables).returncode == len(expected)
     assert alarms(venv.scan("tensors", env=variables)) == alarms(venv.scan(env=variables)) == expected
+
+
+UNREAD = {
+    "unknown path": "ctypes.CDLL(os.popen('echo ' + path).read().strip())",
+    "too many steps": "[n for n in range(400) for m in range(400)] and ctypes.CDLL(path)",
+}
+
+
+@pytest.mark.parametrize("opening", UNREAD.values(), ids=UNREAD)
+@pytest.mark.parametrize(("extra", "expected"), [("runtime", []), ("other", MISSING)])
+def test_what_was_not_followed_may_open_a_library_of_an_indirect_requirement(venv, opening, extra, expected):
+    library = venv.package("vendor", "").library("libruntime.so.13")
+    venv.package("toolkit", "", requires=["vendor; extra == 'runtime'"])
+    path = "libm.so.6" if expected else library
+    source = f"import ctypes, os\npath = '{path}'\n{opening}\nfrom . import _core\n"
+    venv.package("tensors", source, requires=[f"toolkit[{extra}]"]).extension("caller.c", links=[library])
+
+    assert venv.run("import tensors").returncode == len(expected)
+    assert alarms(venv.scan()) == expected
+
+
+def test_a_finder_that_recurses_on_an_unknown_name_leaves_steps_for_the_rest(venv):
+    source = """import ctypes, os
+def load(name):
+    for first in os.popen("true " + name):
+        load(first)
+    for second in os.popen("true " + name):
+        load(second)
+    ctypes.CDLL(name)
+def load_all():
+    load(os.popen("echo libm.so.6").read().strip())
+    ctypes.CDLL("libabsent.so.1")
+load_all()
+"""
+    venv.package("app", source)
+    assert "libabsent.so.1" in venv.run("import app").stderr
+    assert alarms(venv.scan()) == MISSING

@@ -127,6 +127,33 @@ def test_two_copies_that_share_a_registry(venv, unique):
     assert all("libshop.so.18" in f.message and "libshop.so.19" in f.message for f in report.findings)
 
 
+@pytest.mark.parametrize("requires", [["base"], []])
+def test_a_package_is_meant_to_share_a_registry_with_its_requirement(venv, requires):
+    base = venv.package("base")
+    base.extension(
+        "caller.c", links=[base.library("libshop.so.18", "cxx_registry.cpp", defines=["TABLE=registry"])]
+    )
+    addon = venv.package("addon", "import base\nfrom . import _core\n", requires=requires)
+    addon.extension("cxx_registry.cpp", defines=["TABLE=registry"])
+    assert venv.run("import addon").returncode == 0
+    assert alarms(venv.scan()) == ["warning symbol-interposed"] * (not requires)
+
+
+@pytest.mark.parametrize(("others", "counts"), [(400, False), (4, True)])
+def test_a_few_borrowed_routines_are_no_copy(venv, others, counts):
+    def exporting(prefix, **details):
+        common = [Symbol(name, relocation="plt") for name in ("csyr_", "csymv_", "zsyr_")]
+        own = [Symbol(f"{prefix}{number}") for number in range(others)]
+        return bytes(SharedObject(symbols=common + own, **details))
+
+    shared = venv.package("base", "").file("liblinear.so.3", exporting("d", soname="liblinear.so.3"))
+    linked = {"needs": [shared.name], "runpath": str(shared.parent), "module": "_core"}
+    venv.package("bundler", "from . import _core\n").file("_core.abi3.so", exporting("p", **linked))
+    user = SharedObject(symbols=[reference("d0")], **linked)
+    venv.package("user", "from . import _core\n").file("_core.abi3.so", bytes(user))
+    assert alarms(venv.scan("bundler", "user")) == ["warning symbol-interposed"] * counts
+
+
 def test_a_library_and_its_user_are_meant_to_share_a_registry(venv):
     base = venv.package("base")
     library = base.library("libshop.so.18", "cxx_registry.cpp", defines=["TABLE=registry"])

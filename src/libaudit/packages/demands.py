@@ -53,6 +53,17 @@ def demands_of(environment: Environment, package: Distribution, extra: str = "")
 
 
 @remembered
+def with_requirements(environment: Environment, package: Distribution) -> list[Distribution]:
+    """Itself and all that is installed for its sake, also through the extras that are asked for."""
+    found = [(package, "")]
+    for each, extra in found:
+        for demand in demands_of(environment, each, extra):
+            if other := environment.distribution(demand.key):
+                found += [(other, wanted) for wanted in ("", *demand.extras) if (other, wanted) not in found]
+    return list(dict.fromkeys(each for each, _ in found))
+
+
+@remembered
 def _dependants(environment: Environment) -> Mapping[str, Sequence[Distribution]]:
     table = defaultdict(list)
     for package in environment.distributions:

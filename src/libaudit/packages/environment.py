@@ -80,13 +80,6 @@ class Environment:
         """The installed ones, without those of its extras."""
         return list(filter(None, map(self.distribution, distribution.required_names(extras=False))))
 
-    def with_requirements(self, distribution: Distribution) -> list[Distribution]:
-        """Itself, its requirements, theirs, and so on."""
-        found = [distribution]
-        for each in found:
-            found += [other for other in self.requirements_of(each) if other not in found]
-        return found
-
     @cached_property
     def required_keys(self) -> frozenset[str]:
         """The distributions that some other one may need."""

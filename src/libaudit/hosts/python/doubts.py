@@ -10,6 +10,7 @@ from libaudit.hosts.python.memory import state_of
 from libaudit.hosts.python.modules import Module, is_standard
 from libaudit.hosts.python.native_imports import doubt_about, may_import, packs_a_way_to
 from libaudit.hosts.python.requests import top_level_modules
+from libaudit.packages.demands import with_requirements
 from libaudit.packages.distributions import Distribution
 from libaudit.process.contenders import Profile
 from libaudit.process.run import Attempt, Certainty, Request, Run
@@ -104,7 +105,7 @@ def _in_untried_requirements(run: Run) -> Iterator[Gap]:
     def would_fail(required: Distribution, top: Module) -> bool:
         """Its source is read only if that is likely."""
         is_likely = not run.imported.get(top) and any(
-            map(is_damaged, environment.with_requirements(required))
+            map(is_damaged, with_requirements(environment, required))
         )
         return is_likely and not run.host.perform(run.fork(), Request(top.name))
 

@@ -8,6 +8,7 @@ from libaudit.hosts.python.modules import Module, extension_at
 from libaudit.loader.process import Process
 from libaudit.loader.records import Fault, LoadedObject, Mode, Outcome, Problem
 from libaudit.memo import remembered
+from libaudit.packages.demands import with_requirements
 from libaudit.packages.distributions import Distribution
 from libaudit.packages.environment import Environment
 from libaudit.process.run import Attempt, Caught, Certainty, Request, Run
@@ -115,7 +116,7 @@ class Context:
         self, problem: Problem, process: Process, failed: Outcome, openers: list[Distribution]
     ) -> Iterator[tuple[Binary, Mode]]:
         environment = self.run.environment
-        related = dict.fromkeys(key for opener in openers for key in (opener.key, *opener.required_names()))
+        related = dict.fromkeys(key for opener in openers for key in _keys_related_to(environment, opener))
         if problem.fault is Fault.MISSING_LIBRARY:
             anywhere = self.request.certainty < Certainty.REQUIRED or not self.sure
             copies = sorted(
@@ -177,6 +178,13 @@ def _extensions_of(environment: Environment, owner: Distribution) -> list[Module
 
 def modules_in(attempt: Attempt) -> tuple[Module, ...]:
     return tuple(module for module in attempt.importers if isinstance(module, Module))
+
+
+@remembered
+def _keys_related_to(environment: Environment, opener: Distribution) -> list[str]:
+    """What it opens may be a requirement's library, and need those of that one's requirements."""
+    further = (other.key for other in with_requirements(environment, opener))
+    return [opener.key, *opener.required_names(), *further]
 
 
 @remembered

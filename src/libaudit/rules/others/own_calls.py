@@ -31,6 +31,8 @@ from libaudit.wording import counted
 
 _MOST_HOOKS = 2
 """A library may leave a few functions for its users to replace, as BLAS does with `xerbla_`."""
+_LEAST_SHARE = 0.01
+"""Of the smaller one's exports. Less is a few borrowed routines, as ScaLAPACK has of LAPACK's."""
 
 
 class Captured(NamedTuple):
@@ -54,10 +56,16 @@ def captured_libraries(run: Run) -> list[Captured]:
                 if run.owner(provider) is not run.owner(library):
                     own = library.binary.symbols.defined
                     names = captured(library.binary, library.bound_to(provider) & own, provider)
-                    is_copy = len(names) > _MOST_HOOKS or (names and own <= provider.symbols.defined)
+                    is_copy = names and _holds_a_copy(provider, library.binary, len(names))
                     if is_copy and not _are_one_release(library.binary, provider):
                         found.append(Captured(library, local[provider], sorted(names)))
     return found
+
+
+def _holds_a_copy(captor: Binary, library: Binary, taken: int) -> bool:
+    its, own = captor.symbols.defined, library.symbols.defined
+    is_much = len(its & own) >= _LEAST_SHARE * min(len(its), len(own))
+    return own <= its or (taken > _MOST_HOOKS and is_much)
 
 
 def _are_one_release(one: Binary, other: Binary) -> bool:
@@ -104,7 +112,8 @@ def _draft(run: Run, capture: Captured, user: LoadedObject) -> Draft:
 
 
 def _relinking(library: LoadedObject, captor: LoadedObject) -> Proposal:
-    if stem_of(library.binary) == stem_of(captor.binary):
+    its, own = captor.binary.symbols.defined, library.binary.symbols.defined
+    if stem_of(library.binary) == stem_of(captor.binary) or len(its) < len(own):  # the captor bundles nothing
         return Proposal(f"link {name_of(library)} with -Bsymbolic-functions, which keeps its calls within it")
     return Proposal(f"link {name_of(captor)} with -Wl,--exclude-libs,ALL, which hides its static copy")
 

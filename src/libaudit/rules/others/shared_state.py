@@ -7,6 +7,7 @@ first of that name, even across local scopes (G39). Each copy then fills one tab
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import permutations
 from typing import NamedTuple
 
 from libaudit.binaries.elf.binary import ElfBinary
@@ -14,6 +15,7 @@ from libaudit.binaries.records import Binary
 from libaudit.loader.process import closure
 from libaudit.loader.records import LoadedObject
 from libaudit.memo import remembered
+from libaudit.packages.demands import with_requirements
 from libaudit.process.contenders import Group, Survey, every_pair
 from libaudit.process.run import Run
 from libaudit.results import Severity
@@ -71,6 +73,10 @@ def merged_registries(run: Run) -> list[Merged]:
 
 def _are_built_together(run: Run, one: LoadedObject, other: LoadedObject) -> bool:
     """A library and its users are meant to share its registry, which is what unique symbols are for."""
+    owners = run.owner(one), run.owner(other)
+    are_copies = stem_of(one.binary) == stem_of(other.binary)
+    if not are_copies and any(a in with_requirements(run.environment, b) for a, b in permutations(owners)):
+        return True
     below = [{loaded.binary for loaded in closure([side])} for side in (one, other)]
     return run.added_by(one) is run.added_by(other) or any(
         _state_of(common) & _state_of(one.binary) & _state_of(other.binary) for common in below[0] & below[1]

@@ -235,8 +235,10 @@ def _is_a_bystanders(ev: Evaluator, function: Function) -> bool:
 
 
 def _goes_round(ev: Evaluator, function: Function, arguments: Sequence[Value]) -> bool:
-    """It keeps calling itself to no effect, and with nothing new that could decide the test that ends it."""
-    if ev.sure or ev.depth < _MOST_ROUNDS or ev.memory.quiet_calls[function.node] < 0:
+    """It keeps calling itself with nothing new that could decide the test that ends it, or what it does."""
+    if ev.sure or ev.depth < _MOST_ROUNDS:
+        return False
+    if ev.memory.quiet_calls[function.node] < 0 and not (arguments and all(a is UNKNOWN for a in arguments)):
         return False
     rounds, frame = 0, ev.frame
     while frame.caller:

@@ -121,6 +121,8 @@ def _run_now(ev: Evaluator, namespace: Namespace, statement: Statement, budget: 
     except (OutOfSteps, RecursionError):
         if budget == MAX_STEPS or statement.acts_plainly:
             _give_up(ev, frame, "the statement takes too many steps to follow")
+            if not namespace.is_standard:
+                ev.ask(OpenUnknown())  # the rest of it may open what a later import needs
         _forget(namespace, statement)
     except CONFUSIONS as error:
         _give_up(ev, frame, f"the statement could not be followed ({type(error).__name__})")
