@@ -104,3 +104,12 @@ load_all()
     venv.package("app", source)
     assert "libabsent.so.1" in venv.run("import app").stderr
     assert alarms(venv.scan()) == MISSING
+
+
+@pytest.mark.parametrize(
+    ("mode", "is_gap"), [("os.RTLD_NOLOAD", False), ("os.RTLD_NOLOAD | os.RTLD_GLOBAL", True)]
+)
+def test_a_handle_of_an_unknown_library_that_is_loaded_changes_nothing(venv, mode, is_gap):
+    venv.package("pools", f"import ctypes, os\nctypes.CDLL(os.popen('printf libc.so.6').read(), {mode})\n")
+    assert venv.run("import pools").returncode == 0
+    assert bool(venv.scan("pools").gaps) == is_gap

@@ -139,3 +139,19 @@ def test_a_load_that_lacks_several_libraries_is_one_finding(venv, tmp_path):
     finding = only(venv.scan("app"), "load-missing-library")
     assert "liba.so.1" in finding.message
     assert "libb.so.1" in finding.details[-1]
+
+
+def test_a_library_that_counts_on_a_fellows_need_blames_the_copy_that_won(venv):
+    early, late = venv.package("early"), venv.package("late")
+    early.extension("caller.c", links=[early.library("libtasks.so.12", "provider.c")], runpath="$ORIGIN")
+    tasks = late.library("libtasks.so.12", "provider.c", defines=["NEWER"])
+    core = late.library("libcore.so", "caller.c", defines=["answer=newer_answer"])
+    late.extension(links=[core, tasks], runpath="$ORIGIN")
+    assert venv.run("import late").returncode == 0
+    assert "newer_answer" in venv.run("import early, late").stderr
+
+    finding = only(venv.scan("early", "late"), "load-missing-symbol")
+
+    assert finding.imports == ("early", "late")
+    assert "early's libtasks.so.12 lacks" in finding.message
+    assert (finding.remedies[0].summary, finding.remedies[0].checked) == ("import late before early", True)

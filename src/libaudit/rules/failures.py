@@ -114,7 +114,9 @@ class Failure:
         needs = [(requester, edge) for edge in requester.edges if named in (None, edge.target)]
         if self.problem.fault is Fault.MISSING_SYMBOL:
             # Sibling libraries share their version names, so the one that is named may not be the one.
-            needs += [(user, edge) for user in closure([requester]) for edge in user.edges]
+            # And a library may count on what its fellows in the load need.
+            scope = closure([requester, *filter(None, [self.attempt.outcome.root])])
+            needs += [(user, edge) for user in scope for edge in user.edges]
         for user, edge in dict.fromkeys(needs):
             for copy, via in self._copies(edge.name, user):
                 if edge.target and copy is not edge.target.binary and self._suffices(copy):

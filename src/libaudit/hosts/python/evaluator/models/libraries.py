@@ -71,6 +71,8 @@ def open_library(
 
 
 def load(ev: Evaluator, request: str | None, mode: Mode, error: str | Ref = "OSError") -> Value:
+    if request is None and mode & Mode.NOLOAD and not mode & Mode.GLOBAL:
+        return Library(None)  # it only takes a handle of what is loaded
     if request is None:
         ev.ask(OpenUnknown())
         ev.gap(GapKind.NAME, "it opens a library whose name could not be computed")
