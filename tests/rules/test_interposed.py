@@ -127,16 +127,19 @@ def test_two_copies_that_share_a_registry(venv, unique):
     assert all("libshop.so.18" in f.message and "libshop.so.19" in f.message for f in report.findings)
 
 
-@pytest.mark.parametrize("requires", [["base"], []])
-def test_a_package_is_meant_to_share_a_registry_with_its_requirement(venv, requires):
+@pytest.mark.parametrize(
+    ("requires", "function", "counts"),
+    [(["base"], "own", False), ([], "own", True), (["base"], "answer", True)],
+)
+def test_a_package_is_meant_to_share_a_registry_with_its_requirement(venv, requires, function, counts):
     base = venv.package("base")
     base.extension(
         "caller.c", links=[base.library("libshop.so.18", "cxx_registry.cpp", defines=["TABLE=registry"])]
     )
     addon = venv.package("addon", "import base\nfrom . import _core\n", requires=requires)
-    addon.extension("cxx_registry.cpp", defines=["TABLE=registry"])
+    addon.extension("cxx_registry.cpp", defines=["TABLE=registry", f"answer={function}"])
     assert venv.run("import addon").returncode == 0
-    assert alarms(venv.scan()) == ["warning symbol-interposed"] * (not requires)
+    assert alarms(venv.scan()) == ["warning symbol-interposed"] * counts
 
 
 @pytest.mark.parametrize(("others", "counts"), [(400, False), (4, True)])

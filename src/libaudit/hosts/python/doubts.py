@@ -100,23 +100,24 @@ def _in_untried_requirements(run: Run) -> Iterator[Gap]:
         if sure and isinstance(module, Module) and (module.kind == "extension" or module.name in run.skimmed):
             hidden.setdefault(environment.owner(module.path), module)
     is_damaged = cache(lambda owner: any(broken_extensions_of(run, owner)))
-
-    @cache
-    def would_fail(required: Distribution, top: Module) -> bool:
-        """Its source is read only if that is likely."""
-        is_likely = not run.imported.get(top) and any(
-            map(is_damaged, with_requirements(environment, required))
-        )
-        return is_likely and not run.host.perform(run.fork(), Request(top.name))
-
+    failing_module = cache(partial(_failing_module, run, is_damaged))
     for distribution, module in hidden.items():
-        for required in environment.requirements_of(distribution):
-            for top in top_level_modules(environment, required)[:1]:
-                if would_fail(required, top):
-                    reason = f"code that was not followed may import its requirement {top.name}, which fails"
-                    yield Gap(
-                        GapKind.CONDITION, distribution.name, module.path, reason, module.lineage[0].name
-                    )
+        for top in filter(None, map(failing_module, environment.requirements_of(distribution))):
+            reason = f"code that was not followed may import its requirement {top.name}, which fails"
+            yield Gap(GapKind.CONDITION, distribution.name, module.path, reason, module.lineage[0].name)
+
+
+def _failing_module(
+    run: Run, is_damaged: Callable[[Distribution], bool], owner: Distribution
+) -> Module | None:
+    """Its first top-level module, whose source is read only if a failure is likely."""
+    for top in top_level_modules(run.environment, owner)[:1]:
+        is_likely = not run.imported.get(top) and any(
+            map(is_damaged, with_requirements(run.environment, owner))
+        )
+        if is_likely and not run.host.perform(run.fork(), Request(top.name)):
+            return top
+    return None
 
 
 def _in_skimmed_code(profile: Profile) -> Iterator[Gap]:

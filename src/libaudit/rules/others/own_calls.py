@@ -113,7 +113,8 @@ def _draft(run: Run, capture: Captured, user: LoadedObject) -> Draft:
 
 def _relinking(library: LoadedObject, captor: LoadedObject) -> Proposal:
     its, own = captor.binary.symbols.defined, library.binary.symbols.defined
-    if stem_of(library.binary) == stem_of(captor.binary) or len(its) < len(own):  # the captor bundles nothing
+    is_the_original = captor.binary.soname is not None and len(its) < len(own)
+    if is_the_original or stem_of(library.binary) == stem_of(captor.binary):
         return Proposal(f"link {name_of(library)} with -Bsymbolic-functions, which keeps its calls within it")
     return Proposal(f"link {name_of(captor)} with -Wl,--exclude-libs,ALL, which hides its static copy")
 

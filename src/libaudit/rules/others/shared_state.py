@@ -29,6 +29,7 @@ from libaudit.rules.drafts import (
     some_symbols,
     stem_of,
 )
+from libaudit.rules.others.captures import captured
 from libaudit.runtimes import cxx
 
 _GUARD = "_ZGV"
@@ -73,10 +74,12 @@ def merged_registries(run: Run) -> list[Merged]:
 
 def _are_built_together(run: Run, one: LoadedObject, other: LoadedObject) -> bool:
     """A library and its users are meant to share its registry, which is what unique symbols are for."""
-    owners = run.owner(one), run.owner(other)
-    are_copies = stem_of(one.binary) == stem_of(other.binary)
-    if not are_copies and any(a in with_requirements(run.environment, b) for a, b in permutations(owners)):
-        return True
+    pairs = permutations((run.owner(one), run.owner(other)))
+    if any(needed in with_requirements(run.environment, user) for needed, user in pairs):
+        # Users of its headers share only weak symbols with it, and a second copy has its functions too.
+        common = one.binary.symbols.defined & other.binary.symbols.defined
+        if not captured(one.binary, common, other.binary):
+            return True
     below = [{loaded.binary for loaded in closure([side])} for side in (one, other)]
     return run.added_by(one) is run.added_by(other) or any(
         _state_of(common) & _state_of(one.binary) & _state_of(other.binary) for common in below[0] & below[1]

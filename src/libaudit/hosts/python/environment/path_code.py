@@ -250,11 +250,8 @@ class PathCode:
         path = self._file_of(name, folder)
         if path is None:
             portions = list(filter(self._files.is_folder, self._places_of(name, folder)))
-            return (
-                Scope({"__path__": list(map(self._on_target, portions))}, portions[0])
-                if portions
-                else Standard(name)
-            )
+            names: dict[str, object] = {"__path__": list(map(self._on_target, portions))}
+            return Scope(names, portions[0]) if portions else Standard(name)
         if path not in self._modules:
             scope = Scope({"__file__": self._on_target(path), "__name__": name}, os.path.dirname(path))
             if os.path.basename(path) == "__init__.py":

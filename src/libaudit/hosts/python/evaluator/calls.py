@@ -17,6 +17,7 @@ from libaudit.hosts.python.evaluator.bodies import body_of, has_signature, slim
 from libaudit.hosts.python.evaluator.branching import one_of
 from libaudit.hosts.python.evaluator.models.registry import MODELS, call_model
 from libaudit.hosts.python.evaluator.state import Evaluator, OutOfSteps, ancestors_of, real_class
+from libaudit.hosts.python.evaluator.steps import OpenUnknown
 from libaudit.hosts.python.evaluator.toplevel import is_skimmed
 from libaudit.hosts.python.evaluator.values import (
     MORE,
@@ -204,6 +205,8 @@ def _call_function(ev: Evaluator, function: Function, arguments: Sequence[Value]
         if not held_back:
             raise
         quiet_calls[function.node] += MAX_QUIET_CALLS
+        if acts:
+            ev.ask(OpenUnknown())  # the rest of it may open what a later import needs
         return _pass_over(arguments)
     finally:
         ev.steps_left += held_back
@@ -225,11 +228,8 @@ def _steps_for(ev: Evaluator, function: Function, acts: bool) -> int:
 def _is_a_bystanders(ev: Evaluator, function: Function) -> bool:
     """A package is watched for how it takes a failed load, which is no reason to follow others further."""
     caller, home = ev.frame.namespace, function.frame.namespace
-    if (
-        home.module.lineage[0] is caller.module.lineage[0]
-        or not caller.source
-        or caller.source.opens_libraries
-    ):
+    is_within = home.module.lineage[0] is caller.module.lineage[0]
+    if is_within or not caller.source or caller.source.opens_libraries:
         return False
     return bool(ev.process.failures_around(caller)) and not follows_everything(ev, home)
 
