@@ -7,7 +7,8 @@ from libaudit.hosts.python.frozen.unmarshal import Code
 from libaudit.hosts.python.text.outline import absolute_name
 from libaudit.packages.layout import Version
 
-_UNKNOWN = "__loader__"
+_UNKNOWN = "__builtins__"
+"""A name of every module whose value the evaluator never knows."""
 """A name whose value is never worked out, so that a test of it stays undecided."""
 _PERHAPS = f"if {_UNKNOWN}: {{}}"
 _GUARDED = "try: {}\nexcept ImportError: pass"
