@@ -8,7 +8,6 @@ from libaudit.hosts.python.text.outline import absolute_name
 from libaudit.packages.layout import Version
 
 _UNKNOWN = "__builtins__"
-"""A name of every module whose value the evaluator never knows."""
 """A name whose value is never worked out, so that a test of it stays undecided."""
 _PERHAPS = f"if {_UNKNOWN}: {{}}"
 _GUARDED = "try: {}\nexcept ImportError: pass"
