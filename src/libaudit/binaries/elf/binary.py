@@ -110,9 +110,10 @@ class ElfBinary(Binary):
 
     def is_only_code(self, segment: Segment) -> bool:
         """Code that starts with the file's header mostly shares its segment with the constants."""
+        if not (segment.flags & PF_X and segment.offset):
+            return False
         constants, _ = self.sections.get(".rodata", (0, 0))
-        has_constants = not segment.offset or 0 <= constants - segment.offset < segment.file_size
-        return bool(segment.flags & PF_X) and not has_constants
+        return not 0 <= constants - segment.offset < segment.file_size
 
     def text_ranges(self) -> Iterable[tuple[int, int]]:
         if self.packed:

@@ -86,11 +86,13 @@ def _uses_of(
     binary: Binary, texts: Iterable[str], parts: list[_Part]
 ) -> Iterator[tuple[str, Segment, bytes, re.Match[bytes]]]:
     """The instructions that take the address of one of these strings."""
+    if not has_readable_code(binary):
+        return
     places = {
         segment.address + place: text
         for text in texts
         for segment, data in parts
-        if has_readable_code(binary) and not binary.is_only_code(segment)
+        if not binary.is_only_code(segment)
         for place in _places_of(text.encode() + b"\0", data)
     }
     for segment, code in _code_in(parts):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 
 from libaudit.hosts.python.evaluator.source import source_of
-from libaudit.hosts.python.loading import broken_extensions, broken_extensions_of, modules_in
+from libaudit.hosts.python.loading import broken_extensions_of, modules_in
 from libaudit.hosts.python.memory import state_of
 from libaudit.hosts.python.modules import Module, is_standard
 from libaudit.hosts.python.native_imports import doubt_about, may_import, packs_a_way_to
@@ -18,6 +18,7 @@ from libaudit.results import Gap, GapKind
 
 _Suspects = Callable[[Module], list[Module]]
 """For a top-level package: the broken extensions that its compiled code might import."""
+_Broken = Callable[[Distribution], list[Module]]
 
 
 def note_doubts(profiles: Sequence[Profile]) -> None:
@@ -26,8 +27,8 @@ def note_doubts(profiles: Sequence[Profile]) -> None:
     extensions = list(dict.fromkeys(module for p in profiles for module in _failing_extensions(p.run)))
     for profile in profiles:
         if profile.distribution.kind != "stdlib" and not any(map(_is_broken, profile.run.attempts)):
-            named = _in_compiled_code(profile.run, partial(_suspects_among, extensions, profile))
-            gap = _in_requirements(profile, keys) or named
+            suspects = partial(_suspects_among, extensions, profile)
+            gap = _in_requirements(profile, keys) or _in_compiled_code(profile.run, suspects)
             profile.run.gaps += [*filter(None, [gap]), *_in_skimmed_code(profile)]
 
 
@@ -37,13 +38,15 @@ def note_doubts_of_process(run: Run) -> None:
         return
     tried = {attempt.importers[-1] for attempt in run.attempts if attempt.importers}
     owners = [owner for owner in run.environment.files_by_owner if owner.kind == "stdlib"]
-    standard = cache(lambda: [module for owner in owners for module in broken_extensions_of(run, owner)])
+    broken_of = cache(lambda owner: list(broken_extensions_of(run, owner)))
 
     @cache
     def suspects(package: Module) -> list[Module]:
-        return [module for module in (*broken_extensions(run, package), *standard()) if module not in tried]
+        own = (m for m in broken_of(run.environment.owner(package.path)) if m.lineage[0] is package)
+        standard = (module for owner in owners for module in broken_of(owner))
+        return [module for module in (*own, *standard) if module not in tried]
 
-    run.gaps += [*filter(None, [_in_compiled_code(run, suspects)]), *_in_untried_requirements(run)]
+    run.gaps += [*filter(None, [_in_compiled_code(run, suspects)]), *_in_untried_requirements(run, broken_of)]
 
 
 def _is_broken(attempt: Attempt) -> bool:
@@ -94,26 +97,23 @@ def _in_requirements(profile: Profile, failing: set[str]) -> Gap | None:
     return None
 
 
-def _in_untried_requirements(run: Run) -> Iterator[Gap]:
+def _in_untried_requirements(run: Run, broken_of: _Broken) -> Iterator[Gap]:
     environment, hidden = run.environment, dict[Distribution, Module]()
     for module, sure in run.imported.items():
         if sure and isinstance(module, Module) and (module.kind == "extension" or module.name in run.skimmed):
             hidden.setdefault(environment.owner(module.path), module)
-    is_damaged = cache(lambda owner: any(broken_extensions_of(run, owner)))
-    failing_module = cache(partial(_failing_module, run, is_damaged))
+    failing_module = cache(partial(_failing_module, run, broken_of))
     for distribution, module in hidden.items():
         for top in filter(None, map(failing_module, environment.requirements_of(distribution))):
             reason = f"code that was not followed may import its requirement {top.name}, which fails"
             yield Gap(GapKind.CONDITION, distribution.name, module.path, reason, module.lineage[0].name)
 
 
-def _failing_module(
-    run: Run, is_damaged: Callable[[Distribution], bool], owner: Distribution
-) -> Module | None:
+def _failing_module(run: Run, broken_of: _Broken, owner: Distribution) -> Module | None:
     """Its first top-level module, whose source is read only if a failure is likely."""
     for top in top_level_modules(run.environment, owner)[:1]:
         is_likely = not run.imported.get(top) and any(
-            map(is_damaged, with_requirements(run.environment, owner))
+            map(broken_of, with_requirements(run.environment, owner))
         )
         if is_likely and not run.host.perform(run.fork(), Request(top.name)):
             return top

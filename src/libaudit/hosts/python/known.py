@@ -40,6 +40,7 @@ class Table(NamedTuple):
     modules: Mapping[str, KnownModule]
     libraries: tuple[KnownLibrary, ...]
     operator_lookups: frozenset[str]
+    device_questions: frozenset[str]
 
 
 @cache
@@ -56,6 +57,7 @@ def table() -> Table:
         modules={name: KnownModule(**with_steps(entry)) for name, entry in data["module"].items()},
         libraries=tuple(KnownLibrary(**with_steps(entry)) for entry in data["library"]),
         operator_lookups=frozenset(data["operator_lookups"]),
+        device_questions=frozenset(data["device_questions"]),
     )
 
 

@@ -153,12 +153,8 @@ class Context:
 
 
 def has_broken_extension(run: Run, package: Module) -> bool:
-    return any(broken_extensions(run, package))
-
-
-def broken_extensions(run: Run, package: Module) -> Iterator[Module]:
     modules = _extensions_of(run.environment, run.environment.owner(package.path))
-    return _broken(run, (module for module in modules if module.lineage[0] is package))
+    return any(_broken(run, (module for module in modules if module.lineage[0] is package)))
 
 
 def broken_extensions_of(run: Run, owner: Distribution) -> Iterator[Module]:
@@ -184,7 +180,7 @@ def modules_in(attempt: Attempt) -> tuple[Module, ...]:
 def _keys_related_to(environment: Environment, opener: Distribution) -> list[str]:
     """What it opens may be a requirement's library, and need those of that one's requirements."""
     further = (other.key for other in with_requirements(environment, opener))
-    return [opener.key, *opener.required_names(), *further]
+    return list(dict.fromkeys([opener.key, *opener.required_names(), *further]))
 
 
 @remembered

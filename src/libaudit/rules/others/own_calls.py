@@ -64,8 +64,7 @@ def captured_libraries(run: Run) -> list[Captured]:
 
 def _holds_a_copy(captor: Binary, library: Binary, taken: int) -> bool:
     its, own = captor.symbols.defined, library.symbols.defined
-    is_much = len(its & own) >= _LEAST_SHARE * min(len(its), len(own))
-    return own <= its or (taken > _MOST_HOOKS and is_much)
+    return own <= its or (taken > _MOST_HOOKS and len(its & own) >= _LEAST_SHARE * min(len(its), len(own)))
 
 
 def _are_one_release(one: Binary, other: Binary) -> bool:

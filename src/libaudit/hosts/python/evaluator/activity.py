@@ -232,7 +232,7 @@ def _starred_holder(namespace: Namespace, name: str, seen: set[Namespace]) -> Na
     for other in reversed(namespace.stars):
         if isinstance(other, Namespace) and other not in seen:
             seen.add(other)
-            if name in other.values or name in other.writers:
+            if other.has(name):
                 return other
             if other.stars and (holder := _starred_holder(other, name, seen)):
                 return holder

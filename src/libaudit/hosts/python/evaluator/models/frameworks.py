@@ -12,9 +12,7 @@ from libaudit.hosts.python.evaluator.values import FRAMEWORK_ERROR, UNKNOWN, Ref
 from libaudit.loader.records import Mode
 from libaudit.packages.layout import is_library_name
 
-# Only a GPU can answer these, and the way to it takes all of a statement's steps.
-_OF_THE_DEVICE = ("current_device", "get_device_capability", "get_device_name", "get_device_properties")
-models(*(f"torch.cuda.{name}" for name in _OF_THE_DEVICE))(lambda ev, *_, **__: UNKNOWN)
+models(*known.table().device_questions)(lambda ev, *_, **__: UNKNOWN)
 
 
 @models("tensorflow.TF_LoadLibrary", acts=True)

@@ -9,14 +9,7 @@ from libaudit.hosts.python.evaluator.models.paths import host_path
 from libaudit.hosts.python.evaluator.models.registry import models
 from libaudit.hosts.python.evaluator.state import Evaluator
 from libaudit.hosts.python.evaluator.steps import Import, Lookup, Open, OpenUnknown, Search
-from libaudit.hosts.python.evaluator.values import (
-    UNKNOWN,
-    Bound,
-    Instance,
-    Library,
-    Ref,
-    Value,
-)
+from libaudit.hosts.python.evaluator.values import UNKNOWN, Bound, Instance, Library, Ref, Value
 from libaudit.loader.records import Mode
 from libaudit.packages.layout import is_library_name
 from libaudit.results import GapKind
