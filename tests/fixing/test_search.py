@@ -288,3 +288,12 @@ def test_the_command_line(outdated, shelf):
     assert step["summary"] == "change base from 1.0 to 1.1" and step["command"].endswith("base==1.1")
     ignoring = libaudit_command("fix", outdated.path, "--ignore", "load-missing-symbol")
     assert ignoring.returncode == 0 and "nothing to fix" in ignoring.stdout
+
+
+def test_a_module_that_a_requirement_has_overwritten_is_put_back(venv, shelf):
+    shelf.add("engine", "1.0", source="name = 'engine'\n", module="db")
+    shelf.add("frames", "1.0", source="name = 'frames'\n", module="db", requires=["engine"])
+    shelf.install(venv, "frames", "engine")
+    assert moves(applied(venv.path)) == [("frames", "1.0", "1.0")]
+    assert venv.run("import db; print(db.name)").stdout == "frames\n"
+    assert alarms(venv.scan()) == []

@@ -92,3 +92,16 @@ def test_a_question_to_the_gpu_leaves_steps_for_the_load(venv):
     )
     assert "libabsent.so.1" in venv.run("import app").stderr
     assert alarms(venv.scan("app")) == ["error load-missing-library"]
+
+
+@pytest.mark.parametrize("opens", [False, True])
+def test_a_module_that_opens_libraries_follows_a_large_package_only_where_that_does_too(venv, opens):
+    last = "inner.load()" if opens else "None"
+    busy = "".join(f"import os; [os.getpid() for _ in range(900)]; x = {n}\n" for n in range(3))
+    work = f"def work():\n    import os\n    [m for n in range({30 if opens else 400}) for m in range(400)]\n"
+    large = venv.package("large", f"from . import inner\n{busy}{work}    return {last}\n")
+    large.file("inner.py", "import ctypes\ndef load():\n    return ctypes.CDLL('libabsent.so.1')\n")
+    venv.package("app", "import ctypes, large\nlarge.work()\nctypes.CDLL('libm.so.6')\n")
+    assert venv.run("import app").returncode == opens
+    report = venv.scan("app")
+    assert (alarms(report), report.gaps) == (["error load-missing-library"] * opens, ())

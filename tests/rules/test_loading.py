@@ -155,3 +155,13 @@ def test_a_library_that_counts_on_a_fellows_need_blames_the_copy_that_won(venv):
     assert finding.imports == ("early", "late")
     assert "early's libtasks.so.12 lacks" in finding.message
     assert (finding.remedies[0].summary, finding.remedies[0].checked) == ("import late before early", True)
+
+
+@pytest.mark.parametrize("start", [b"<bigaf>\n", b"\x01\xf7\0\x04", b"\0asm\x01", b"!<arch>\n", b"\0\0\0\0"])
+def test_a_file_for_a_system_that_is_not_simulated_is_no_damage_until_it_is_loaded(venv, start):
+    library = with_its_library(venv)
+    library.with_name("spare.aix.so").write_bytes(start.ljust(64, b"\0"))
+    assert [gap.kind for gap in venv.scan().gaps] == ["file"] * (not any(start))
+    library.write_bytes(start.ljust(64, b"\0"))
+    assert "invalid ELF header" in venv.run("import app").stderr
+    assert alarms(venv.scan("app")) == ["error load-missing-library"]

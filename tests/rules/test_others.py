@@ -84,3 +84,14 @@ def test_an_overwrite_that_breaks_an_import_is_undone(venv):
     findings = [f for f in report.findings if f.severity != "note"]
     assert [f.rule for f in findings] == ["load-missing-symbol", "install-overwritten"]
     assert all("uninstall old &&" in f.remedies[0].command for f in findings)
+
+
+@pytest.mark.parametrize("last", ["frames", "engine"])
+def test_a_package_that_replaces_a_module_of_its_requirement_is_never_to_be_removed(venv, last):
+    for name in sorted(["engine", "frames"], key=last.__eq__):
+        venv.package(name, f"name = '{name}'\n", requires=["engine"] * (name == "frames"), module="db")
+    assert venv.run("import db; print(db.name)").stdout == f"{last}\n"
+    finding = only(venv.scan(), "install-overwritten")
+    assert finding.severity == ("note" if last == "frames" else "warning")
+    commands = [remedy.command for remedy in finding.remedies]
+    assert ["frames==1.0" in c and "uninstall" not in c for c in commands] == [True] * (last == "engine")

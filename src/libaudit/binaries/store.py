@@ -14,6 +14,13 @@ from libaudit.platforms import Platform, System
 
 _LINKER_SCRIPT = re.compile(rb"\b(INPUT|GROUP|OUTPUT_FORMAT)\s*\(|GNU ld script")
 _MACHO_MAGICS = (b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"\xca\xfe\xba\xbf")
+_FOREIGN_MAGICS = {
+    b"<bigaf>\n": "an AIX archive",
+    b"\x01\xdf\0": "an AIX binary",
+    b"\x01\xf7\0": "an AIX binary",
+    b"\0asm": "WebAssembly",
+    b"!<arch>\n": "a static library",
+}
 
 
 class NotALibrary(BadBinary):
@@ -101,6 +108,9 @@ class BinaryStore:
         reason = "file too short" if len(start) < 64 else "invalid ELF header"
         if _LINKER_SCRIPT.search(start):
             raise NotALibrary(f"{reason}: a linker script", refused=True)
+        for magic, kind in _FOREIGN_MAGICS.items():
+            if start.startswith(magic):
+                raise NotALibrary(f"{reason}: {kind}", refused=True)
         if start.startswith(b"version https://git-lfs"):
             reason += ": a Git LFS pointer"
         raise BadBinary(reason, refused=True)

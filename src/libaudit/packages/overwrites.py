@@ -28,6 +28,12 @@ class Overwrite(NamedTuple):
     is_upgrade: bool = False
     """Only links are contested, and each leads to the library that defines more."""
 
+    @property
+    def extender(self) -> Distribution | None:
+        """The one that requires the other and replaces only modules of it. pip installs that one last."""
+        users = [a for a, b in (self.owners, self.owners[::-1]) if b.key in a.required_names(extras=False)]
+        return users[0] if len(users) == 1 and self.paths[0].endswith(".py") else None
+
 
 class _Link(NamedTuple):
     winner: Distribution

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
+from libaudit.changes import Reinstall
 from libaudit.packages.distributions import Distribution
 from libaudit.packages.overwrites import Overwrite, overwrites
 from libaudit.process.run import Run
 from libaudit.results import Evidence, Library, Severity
 from libaudit.rules import remedies
-from libaudit.rules.drafts import Draft
+from libaudit.rules.drafts import Draft, Proposal
 from libaudit.rules.rule import Rule
 from libaudit.wording import counted
 
@@ -24,10 +25,10 @@ def _draft(run: Run, overwrite: Overwrite) -> Draft:
     loser = second if winner is first else first
     more = f" and {counted(len(overwrite.paths) - 1, 'more file')}" if len(overwrite.paths) > 1 else ""
     on_disk = winner or first
-    keep, drop = _keep_and_drop(run, overwrite)
+    is_meant = overwrite.is_upgrade or (winner is not None and winner is overwrite.extender)
     return Draft(
         "install-overwritten",
-        Severity.NOTE if overwrite.is_upgrade else Severity.WARNING,
+        Severity.NOTE if is_meant else Severity.WARNING,
         f"{winner.label} has overwritten {name}{more} of {loser.label}"
         if winner
         else f"{first.label} and {second.label} both own {name}{more}",
@@ -40,8 +41,16 @@ def _draft(run: Run, overwrite: Overwrite) -> Draft:
             )
         ],
         modules=[first.name, second.name],
-        proposals=[remedies.keep_one(keep, drop, f"keep one of them, such as {keep.name}")],
+        proposals=_proposals(run, overwrite),
     )
+
+
+def _proposals(run: Run, overwrite: Overwrite) -> list[Proposal]:
+    if extender := overwrite.extender:
+        summary = f"reinstall {extender.name}, which requires the other and is meant to come last"
+        return [] if extender is overwrite.winner else [Proposal(summary, [Reinstall(extender)])]
+    keep, drop = _keep_and_drop(run, overwrite)
+    return [remedies.keep_one(keep, drop, f"keep one of them, such as {keep.name}")]
 
 
 def _keep_and_drop(run: Run, overwrite: Overwrite) -> list[Distribution]:

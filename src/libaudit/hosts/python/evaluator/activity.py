@@ -239,6 +239,11 @@ def _starred_holder(namespace: Namespace, name: str, seen: set[Namespace]) -> Na
     return None
 
 
+def leads_to_opening(ev: Evaluator, function: Function) -> bool:
+    with ev.followed(briefly=True):
+        return _function_acts(ev, function.frame.namespace, function.frame.statement, _Search())
+
+
 def _function_acts(ev: Evaluator, namespace: Namespace, statement: Statement, seen: "_Search | None") -> bool:
     """The brief test: a function that plainly acts, or whose calls lead to one that opens a library."""
     if statement.is_class or namespace.is_standard:

@@ -10,6 +10,7 @@ from libaudit.hosts.python.evaluator.activity import (
     MAX_QUIET_CALLS,
     follows_everything,
     is_worn_out,
+    leads_to_opening,
     value_acts,
 )
 from libaudit.hosts.python.evaluator.attributes import bind, inherited
@@ -221,17 +222,22 @@ def _call_function(ev: Evaluator, function: Function, arguments: Sequence[Value]
 def _steps_for(ev: Evaluator, function: Function, acts: bool) -> int:
     if not acts:
         return _STEPS_FOR_A_VALUE // (10 if ev.is_brief else 1)
-    is_capped = ev.steps_left > _STEPS_FOR_A_LIBRARY and _is_a_bystanders(ev, function)
+    is_capped = ev.steps_left > _STEPS_FOR_A_LIBRARY and _is_a_side_call(ev, function)
     return _STEPS_FOR_A_LIBRARY if is_capped else ev.steps_left
 
 
-def _is_a_bystanders(ev: Evaluator, function: Function) -> bool:
-    """A package is watched for how it takes a failed load, which is no reason to follow others further."""
+def _is_a_side_call(ev: Evaluator, function: Function) -> bool:
+    """A module is watched for its own loads and failures, which is no reason to follow others further."""
     caller, home = ev.frame.namespace, function.frame.namespace
-    is_within = home.module.lineage[0] is caller.module.lineage[0]
-    if is_within or not caller.source or caller.source.opens_libraries:
+    if (
+        home.module.lineage[0] is caller.module.lineage[0]
+        or not caller.source
+        or follows_everything(ev, home)
+    ):
         return False
-    return bool(ev.process.failures_around(caller)) and not follows_everything(ev, home)
+    if caller.source.opens_libraries:  # a small package may be its helper in finding them
+        return is_skimmed(ev, home) and not leads_to_opening(ev, function)
+    return bool(ev.process.failures_around(caller))
 
 
 def _goes_round(ev: Evaluator, function: Function, arguments: Sequence[Value]) -> bool:

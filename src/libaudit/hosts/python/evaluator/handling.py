@@ -130,7 +130,7 @@ def run_with(
 
     # Around an import it is often there to make that optional.
     has_import = any(isinstance(statement, (ast.Import, ast.ImportFrom)) for statement in node.body)
-    with ev.unskimmed() if has_import else nullcontext():
+    with ev.followed(briefly=False) if has_import else nullcontext():
         manager = ev.value(first.context_expr, frame)
     if isinstance(manager, Lazy) and manager.is_manager:
         return _within_generator(ev, manager, enter)
@@ -157,7 +157,7 @@ def run_with(
             return None
         outer, frame.handling = frame.handling, raised
         try:
-            with ev.unskimmed():
+            with ev.followed(briefly=False):
                 told = [raised.error.of, raised.error, UNKNOWN]
                 swallows = isinstance(closing, Bound) and truth(ev, ev.call(closing, told))
         finally:

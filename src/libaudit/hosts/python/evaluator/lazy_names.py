@@ -47,7 +47,7 @@ def demanding(ev: Evaluator, namespace: Namespace, name: str) -> Iterator[Demand
     """Within it the caller sees to the name's import, and nothing is skimmed."""
     ev.demands.append(Demand(namespace, name, len(ev.importing)))
     try:
-        with ev.unskimmed():
+        with ev.followed(briefly=False):
             yield ev.demands[-1]
     finally:
         ev.demands.pop()

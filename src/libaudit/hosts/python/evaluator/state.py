@@ -203,8 +203,8 @@ class Evaluator(ABC):
                 self.frame = frame
 
     @contextmanager
-    def unskimmed(self) -> Iterator[None]:
-        was_brief, self.is_brief = self.is_brief, False
+    def followed(self, briefly: bool) -> Iterator[None]:
+        was_brief, self.is_brief = self.is_brief, briefly
         try:
             yield
         finally:

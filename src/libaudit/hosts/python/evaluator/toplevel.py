@@ -194,7 +194,7 @@ def _settle(ev: Evaluator, namespace: Namespace, name: str) -> None:
 def read_global(ev: Evaluator, namespace: Namespace, name: str) -> Value:
     """UNSET where the module surely has no such name."""
     if ev.is_brief and ev.frame.namespace is namespace and _imports_by_table(ev.frame.statement):
-        with ev.unskimmed():
+        with ev.followed(briefly=False):
             return read_global(ev, namespace, name)
     if writers := namespace.writers.get(name):
         if ev.is_brief and _is_not_worth_parsing(writers[-1]):
