@@ -59,3 +59,27 @@ def test_so_does_a_vendored_copy_of_packaging(outcome, least, holds):
 
 def test_a_pre_release_decides_nothing(outcome):
     assert outcome("'2.5rc1' in SpecifierSet('>=2')")[1:] == (False, True)
+
+
+@pytest.mark.parametrize("made", ["Numbered('2.13.0+cpu')", "os.popen('printf 2.13.0+cpu').read()"])
+@pytest.mark.parametrize(
+    ("test", "verdict"),
+    [
+        ("release.split('.')[1] == '13' and 'cpu' in release", (True, False)),
+        ("release >= '2.0'", (True, False)),
+        ("release >= '3'", (False, False)),
+        ("release < '2.9'", (False, True)),
+    ],
+)
+def test_a_version_of_a_class_of_its_own_decides_what_text_and_numbers_agree_on(
+    venv, tmp_path, made, test, verdict
+):
+    numbered = "class Numbered(str):\n    def __lt__(self, other):\n        return False\n"
+    venv.package("tensors", f"import os\n{numbered}__version__ = {made}\n", version="2.13.0+cpu")
+    package = venv.package(
+        "app", f"from tensors import __version__ as release\nif {test}:\n    import app._core\n"
+    )
+    package.extension(links=[compile_library(tmp_path / "libgone.so.1", "provider.c")])
+    report = venv.scan("app")
+    assert (report.fails(), bool(report.gaps)) == verdict
+    assert report.gaps or bool(venv.run("import app").returncode) == report.fails()

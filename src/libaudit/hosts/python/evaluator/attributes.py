@@ -28,6 +28,7 @@ from libaudit.hosts.python.evaluator.values import (
     Postponed,
     Raised,
     Ref,
+    Release,
     Value,
 )
 
@@ -108,10 +109,7 @@ def _of_module(ev: Evaluator, namespace: Namespace, name: str) -> Value:
     if releases.is_vendored(namespace, name):
         return Ref(f"packaging.version.{name}")
     if (found := read_global(ev, namespace, name)) is not UNSET:
-        if name == "__version__" and found is UNKNOWN:
-            owner = ev.environment.owner(namespace.module.path)
-            return owner.version if owner.key == namespace.module.name and owner.version else UNKNOWN
-        return found
+        return _release_of(ev, namespace, found) if name == "__version__" else found
     if name == "__dict__":
         namespace.is_open = True
         return Instance(Ref("globals"), {"namespace": namespace})
@@ -124,6 +122,16 @@ def _of_module(ev: Evaluator, namespace: Namespace, name: str) -> Value:
     if namespace.module.folders and (child := ev.ask(GetModule(full_name))) is not UNSET:
         return child
     return UNKNOWN if (name.startswith("__") and name != "__all__") or may_have_more(namespace) else UNSET
+
+
+def _release_of(ev: Evaluator, namespace: Namespace, found: Value) -> Value:
+    if found is UNKNOWN:
+        owner = ev.environment.owner(namespace.module.path)
+        return Release(owner.version) if owner.key == namespace.module.name and owner.version else UNKNOWN
+    match found:
+        case Instance(attributes={"args": (str(text),)}):
+            return Release(text)
+    return found
 
 
 def inherited(ev: Evaluator, classes: list[Value], name: str) -> Value:

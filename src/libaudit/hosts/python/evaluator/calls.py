@@ -324,7 +324,7 @@ def _instantiate(ev: Evaluator, kind: Class, arguments: Sequence[Value], keyword
     ):
         return UNKNOWN  # an enumeration looks a member up
     maker = inherited(ev, classes, "__new__")
-    instance = Instance(kind, {"args": tuple(arguments)} if any(map(_is_error, classes)) else {})
+    instance = Instance(kind, {"args": tuple(arguments)} if any(map(_keeps_arguments, classes)) else {})
     if isinstance(maker, Function):
         made = call(ev, maker, [kind, *arguments], keywords)
         if not isinstance(made, Instance):
@@ -345,5 +345,5 @@ def _instantiate(ev: Evaluator, kind: Class, arguments: Sequence[Value], keyword
     return instance
 
 
-def _is_error(kind: Value) -> bool:
-    return issubclass(real_class(kind) or object, BaseException)
+def _keeps_arguments(kind: Value) -> bool:
+    return issubclass(real_class(kind) or object, (BaseException, str))

@@ -4,7 +4,10 @@ import ast
 import operator
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import PurePath
+
+from packaging.version import Version
 
 from libaudit.hosts.python.evaluator.iteration import items_of
 from libaudit.hosts.python.evaluator.methods import attribute_of
@@ -24,6 +27,7 @@ from libaudit.hosts.python.evaluator.values import (
     Library,
     Maybe,
     Ref,
+    Release,
     SetOf,
     Value,
     WithDefault,
@@ -56,6 +60,7 @@ _ORDERINGS: dict[type[ast.cmpop], _Operator] = {
     ast.Gt: operator.gt,
     ast.GtE: operator.ge,
 }
+_OF_RELEASES = _ORDERINGS | {ast.Eq: operator.eq, ast.NotEq: operator.ne}
 _COSTLY_FORMAT = re.compile(r"\d{4}|\*|\{[^}:]*[.\[]|\{[^}]*\{[^{]")
 """A width or an attribute in a format could be made to cost any amount."""
 
@@ -158,6 +163,8 @@ def compare(ev: Evaluator, left: Value, op: ast.cmpop, right: Value) -> bool | N
         lefts, rights = (side.options if isinstance(side, Either) else [side] for side in (left, right))
         answers = {compare(ev, one, op, other) for one in lefts for other in rights}
         return answers.pop() if len(answers) == 1 else None
+    if Release in (type(left), type(right)) and type(op) in _OF_RELEASES:
+        return _compare_releases(left, _OF_RELEASES[type(op)], right)
     if isinstance(op, (ast.Is, ast.IsNot)):
         answer = _identical(left, right)
     elif isinstance(op, (ast.Eq, ast.NotEq)):
@@ -167,6 +174,16 @@ def compare(ev: Evaluator, left: Value, op: ast.cmpop, right: Value) -> bool | N
     else:
         return _ordered(left, op, right)
     return None if answer is None else answer != isinstance(op, (ast.IsNot, ast.NotEq, ast.NotIn))
+
+
+def _compare_releases(left: Value, test: _Operator, right: Value) -> bool | None:
+    """Decided where the texts and their numbers agree."""
+    if not (isinstance(left, str) and isinstance(right, str)):
+        return None
+    answers = {bool(test(left, right))}
+    with suppress(ValueError):
+        answers.add(bool(test(Version(left), Version(right))))
+    return answers.pop() if len(answers) == 1 else None
 
 
 def _identical(left: Value, right: Value) -> bool | None:
@@ -218,7 +235,7 @@ def _ordered(left: Value, op: ast.cmpop, right: Value) -> bool | None:
 
 def _contains(ev: Evaluator, holder: Value, item: Value) -> bool | None:
     if isinstance(holder, (str, bytes)):
-        return operator.contains(holder, item) if type(item) is type(holder) else None
+        return operator.contains(holder, item) if isinstance(item, type(holder[:0])) else None
     if isinstance(holder, (Instance, Ref)):
         return truth(ev, ev.call(_method(ev, holder, "__contains__"), [item]))
     if isinstance(holder, dict) and isinstance(item, (str, int)):

@@ -64,6 +64,10 @@ FRAMEWORK_ERROR: Final = Ref("framework.error", is_standard=False)
 LOADER: Final = Ref("importlib.loader")
 
 
+class Release(str):
+    """A `__version__` that may be of a class which compares by its numbers, as torch's does."""
+
+
 class SetOf(list[Value]):
     """A set, in an order that is the same from run to run."""
 
