@@ -41,6 +41,24 @@ FAILING = {
             saved = error
         if saved:
             raise saved""",
+    "search in a fallback": """
+        try:
+            from ._unbuilt import lib
+        except ModuleNotFoundError:
+            lib = None
+            with contextlib.suppress(OSError):
+                lib = ctypes.CDLL("libabsent.so.1")
+            if lib is None:
+                raise RuntimeError("no library")""",
+    "path of a class of its own": """
+        class Place:
+            def __init__(self, text):
+                self.text = text
+            def __truediv__(self, name):
+                return Place(f"{self.text}/{name}")
+            def __add__(self, other):
+                return Place(self.text + other.text)
+        ctypes.CDLL((Place(HERE) / "libabsent" + Place(".so.1")).text)""",
     "wrong handler": "try:\n    ctypes.CDLL('libabsent.so.1')\nexcept ImportError:\n    pass",
     "match": "match sys.platform:\n    case 'linux':\n        from . import _broken",
     "either way": "ctypes.CDLL('libabsent.so.1' if os.getpid() % 2 else 'libabsent.so.2')",
@@ -206,6 +224,28 @@ def test_an_exception_of_another_cause_is_not_put_down_to_a_load(app):
     venv = app("with contextlib.suppress(OSError):\n    ctypes.CDLL('libabsent.so.1')\nraise KeyError(7)")
     assert "KeyError: 7" in venv.run("import app").stderr
     assert not has_error(venv.scan())
+
+
+@pytest.mark.parametrize("last", ["raise RuntimeError(7)", "raise", "import absent"])
+def test_nor_is_one_that_ends_the_handler_of_a_plain_error(app, last):
+    tries = "with contextlib.suppress(OSError):\n        ctypes.CDLL('libabsent.so.1')"
+    venv = app(f"try:\n    import absent\nexcept ImportError:\n    {tries}\n    {last}")
+    assert venv.run("import app").returncode == 1
+    assert not has_error(venv.scan())
+
+
+def test_a_choice_among_the_files_that_are_there_is_no_gap(app):
+    source = """
+        import glob
+        found = []
+        for folder in (HERE, "/run/current-system/sw/lib"):
+            for path in glob.iglob(folder + "/libplain.*"):
+                if os.getpid():
+                    found.append((os.getpid(), path))
+        if found:
+            ctypes.CDLL(sorted(found)[-1][1])"""
+    report = app(source).scan("app")
+    assert not report.gaps and any(path.endswith("libplain.so") for path in report.loaded)
 
 
 def test_names_that_are_made_later_leave_an_earlier_test_decided(app):

@@ -76,6 +76,26 @@ def test_a_missing_version(venv, tmp_path, installed, expected):
     assert alarms(venv.scan()) == expected
 
 
+@pytest.mark.parametrize("is_replaced", [False, True])
+def test_reinstalling_is_advised_only_where_a_file_is_not_the_one_installed(venv, tmp_path, is_replaced):
+    package = venv.package("app")
+    new, old = (
+        compile_library(
+            tmp_path / node / "libv.so.1", "provider.c", flags=versioned(tmp_path, **{node: "answer"})
+        )
+        for node in ("V_2", "V_1")
+    )
+    package.extension("caller.c", links=[new])
+    shutil.copy(old, package.file("libv.so.1", (new if is_replaced else old).read_bytes()))
+    (remedy,) = only(venv.scan(), "load-missing-version").remedies
+    assert remedy.summary.startswith("reinstall app" if is_replaced else "install another release of app")
+
+
+def test_a_driver_is_not_taken_for_a_package(venv, tmp_path):
+    venv.package("app").extension(links=[compile_library(tmp_path / "libnvidia-absent.so.1", "provider.c")])
+    assert "GPU's driver" in only(venv.scan("app"), "load-missing-library").remedies[-1].summary
+
+
 def test_an_older_glibc_can_be_asked_about(venv):
     venv.package("app").extension("caller.c", defines=["CALLS=gettid"])  # new in 2.30
     findings = venv.scan("app", glibc="2.28").findings

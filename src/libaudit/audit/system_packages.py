@@ -12,6 +12,7 @@ from libaudit.process.run import Run
 from libaudit.results import Finding, Remedy, Severity, SystemInstall
 from libaudit.rules.failures import Failure, failures_of
 from libaudit.rules.loading.absences import wanted_name
+from libaudit.rules.loading.missing_library import GPU_DRIVER
 from libaudit.rules.loading.other_builds import other_wheels
 from libaudit.systems.managers import Manager, command
 from libaudit.wording import counted, listed
@@ -97,6 +98,10 @@ def _install(manager: Manager, packages: Sequence[str]) -> Remedy:
 
 def _look_elsewhere(failure: Failure) -> Remedy:
     name, victim = wanted_name(failure), failure.victim.name
+    if GPU_DRIVER.match(name):
+        return Remedy(
+            f"install the GPU's driver, which has {name}; a container has to be started with the GPU"
+        )
     return Remedy(f"install the package that provides {name}, or a build of {victim} that does not need it")
 
 

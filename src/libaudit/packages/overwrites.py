@@ -68,11 +68,24 @@ def _overwrites(environment: Environment) -> Iterator[Overwrite]:
     for owners, names in contested.items():
         names.sort(key=lambda name: (not is_library_name(name), name))
         paths = [os.path.normpath(os.path.join(owners[0].base, name)) for name in names]
-        digest = sha256_of(environment.files.contents(environment.files.real(paths[0]) or paths[0])) or b""
-        spellings = (digest.hex(), "sha256=" + base64.urlsafe_b64encode(digest).decode().rstrip("="))
+        spellings = _hashes_of(environment, paths[0])
         by_hash = next((owner for owner in owners if owner.files[names[0]] in spellings), None)
         is_upgrade = all(name in links and links[name].is_upgrade for name in names)
         yield Overwrite(owners, paths, links[names[0]].winner if names[0] in links else by_hash, is_upgrade)
+
+
+@remembered
+def is_as_installed(environment: Environment, path: str) -> bool:
+    """Whether the file has the hash that its owner recorded."""
+    owner = environment.owner(path)
+    recorded = owner.files.get(os.path.relpath(path, environment.files.real(owner.base) or os.sep))
+    return bool(recorded) and recorded in _hashes_of(environment, path)
+
+
+def _hashes_of(environment: Environment, path: str) -> tuple[str, str]:
+    """As conda and as a wheel spell it."""
+    digest = sha256_of(environment.files.contents(environment.files.real(path) or path)) or b""
+    return digest.hex(), "sha256=" + base64.urlsafe_b64encode(digest).decode().rstrip("=")
 
 
 def _contested_link(environment: Environment, relative: str, *owners: Distribution) -> _Link | None:

@@ -11,7 +11,7 @@ from libaudit.loader.process import closure
 from libaudit.loader.records import Fault, LoadedObject, Problem, Route
 from libaudit.memo import remembered
 from libaudit.packages.distributions import Distribution
-from libaudit.packages.overwrites import overwrites
+from libaudit.packages.overwrites import is_as_installed, overwrites
 from libaudit.process.run import START_UP, Attempt, Certainty, Request, Run
 from libaudit.results import Evidence, Severity
 from libaudit.rules import remedies
@@ -52,6 +52,14 @@ class Failure:
     def needer(self) -> str:
         requester = self.problem.requester
         return self.run.environment.short_name(requester.binary.path) if requester else self.victim.name
+
+    @cached_property
+    def is_as_built(self) -> bool:
+        """The file and the library that falls short are of one package, and as it installed them."""
+        provider, requester = self.provider, self.problem.requester
+        if not provider or self.run.owner(provider) is not self.victim:
+            return False
+        return all(is_as_installed(self.run.environment, o.binary.path) for o in (provider, requester) if o)
 
     @cached_property
     def culprit(self) -> Attempt | None:
@@ -260,6 +268,7 @@ def failures_of(run: Run) -> list[Failure]:
     """With their facts read."""
     failures = list(_failures(run))
     for failure in failures:
+        _ = failure.is_as_built
         if failure.provider is None and failure.problem.fault is Fault.MISSING_SYMBOL:
             _ = failure.definer
     if failures:

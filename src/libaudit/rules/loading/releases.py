@@ -38,6 +38,8 @@ def matching_releases(failure: Failure, provider: Binary) -> list[Proposal]:
             )
         return proposals
     if owner is failure.victim:
+        if failure.is_as_built:
+            return [Proposal(f"install another release of {owner.name}, since this one was built that way")]
         return [Proposal(f"reinstall {owner.name}, whose files do not match", [Reinstall(owner)])]
     what = provider.soname or provider.name if owner.kind == "system" else owner.name
     return [Proposal(f"install the release of {what} that {failure.victim.label} was built for")]

@@ -100,6 +100,7 @@ def _try_and_handle(ev: Evaluator, node: ast.Try, frame: Frame) -> Flow:
         if not isinstance(handler, ast.ExceptHandler):
             raise
         raised.let_go()
+        raised.effects = ev.process.effects
         if handler.name:
             names.write(ev, handler.name, raised.error, frame)
         outer, frame.handling = frame.handling, _weightier(raised, frame.handling)
@@ -155,7 +156,7 @@ def run_with(
     except Raised as raised:
         if _catches(swallowed, raised.error):
             return None
-        outer, frame.handling = frame.handling, raised
+        outer, frame.handling, raised.effects = frame.handling, raised, ev.process.effects
         try:
             with ev.followed(briefly=False):
                 told = [raised.error.of, raised.error, UNKNOWN]

@@ -51,7 +51,7 @@ def import_name(ev: Evaluator, name: str) -> Value:
             if ev.frame.namespace.is_application:
                 ev.ask(Absent(prefix))
             raised = ev.error("ModuleNotFoundError", f"No module named '{prefix}'", name=prefix)
-            raised.suspects = raised.suspects if ev.frame.handling else ()
+            raised.suspects = raised.suspects if ev.frame.handling and ev.frame.handling.is_native else ()
             if raised.is_native or ev.handler_of(raised.error):
                 raise raised
             return UNKNOWN

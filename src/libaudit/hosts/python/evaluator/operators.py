@@ -54,6 +54,8 @@ _ARITHMETIC: dict[type[ast.operator], _Operator] = {
     ast.BitAnd: operator.and_,
     ast.BitXor: operator.xor,
 }
+_JOINING: dict[type[ast.operator], str] = {ast.Add: "__add__", ast.Div: "__truediv__"}
+"""The operators by which classes put paths and search results together."""
 _ORDERINGS: dict[type[ast.cmpop], _Operator] = {
     ast.Lt: operator.lt,
     ast.LtE: operator.le,
@@ -127,6 +129,12 @@ def combine(ev: Evaluator, left: Value, op: ast.operator, right: Value) -> Value
     if isinstance(right, Either):
         return either(combine(ev, left, op, option) for option in right.options)
     kind = type(op)
+    if (
+        type(left) is Instance
+        and kind in _JOINING
+        and isinstance(join := special(ev, left, _JOINING[kind]), Bound)
+    ):
+        return ev.call(join, [right])
     if isinstance(left, SetOf):
         return SetOf([*left, *items_of(ev, right)]) if kind is ast.BitOr else UNKNOWN
     if kind is ast.Add and isinstance(left, (list, tuple)):
@@ -291,6 +299,8 @@ def get_item(ev: Evaluator, holder: Value, key: Value) -> Value:
         return UNKNOWN
     if isinstance(holder, (list, tuple)) and not is_whole(holder):
         known = holder[: key + 1] if isinstance(key, int) and key >= 0 else holder
+        if isinstance(key, int) and not is_whole(known):
+            return either(item.item if isinstance(item, Maybe) else item for item in holder)
         if not is_whole(known):
             return list(holder) if key == slice(None) else UNKNOWN
     try:

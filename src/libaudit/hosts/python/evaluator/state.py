@@ -250,11 +250,16 @@ class Evaluator(ABC):
 
     def raised(self, error: Instance, cause: Attempt | None = None) -> Raised:
         """Without a cause of its own it has that of the exception which it repeats or replaces."""
-        earlier = error.raised or self.frame.handling
+        earlier = error.raised or self._replaced()
         if earlier and not cause:
             return Raised(error, earlier.place, earlier.cause, earlier.suspects)
         place = self.frame.statement, self.line
         return Raised(error, place, cause, () if cause or place in self.memory.doubted else self.suspects())
+
+    def _replaced(self) -> Raised | None:
+        """A handler of a plain error that has tried loads of its own may be raising because of those."""
+        handled = self.frame.handling
+        return handled if handled and (handled.is_native or handled.effects == self.process.effects) else None
 
     def error(
         self, kind: str | Ref, message: Value = UNKNOWN, cause: Attempt | None = None, **more: Value

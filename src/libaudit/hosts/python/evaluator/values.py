@@ -231,6 +231,8 @@ class Raised(Exception):
         """The failed load that it stands for."""
         self.suspects = tuple(suspects)
         """Without a cause: the failed loads that were swallowed before it."""
+        self.effects = 0
+        """The process's count of them when a handler took it."""
         error.raised = self
 
     @property

@@ -23,7 +23,8 @@ from libaudit.hosts.python.evaluator.values import (
 )
 
 _LIBRARY_LIKE = re.compile(r"[^/]\.(so|dylib|dll)([.*][\d.*]*)?$", re.IGNORECASE)
-_OF_THE_MOMENT = ("/proc/", "/sys/", "/dev/", "/run/")
+_OF_THE_MOMENT = re.compile(r"/(proc|sys|dev)/|/run/(?!current-system/|opengl-driver/)")
+"""Those two lead to NixOS's installed packages."""
 _MOST_FOLDERS = 2000
 
 
@@ -84,7 +85,7 @@ def _on_files(ask: Callable[..., Value]) -> Model:
         if path is None:
             return ev.stumble("TypeError", "a path cannot be None", after_failure=True)
         located = host_path(ev, path)
-        if located is None or (path_text(path) or "").startswith(_OF_THE_MOMENT):
+        if located is None or _OF_THE_MOMENT.match(path_text(path) or ""):
             return UNKNOWN
         return ask(ev, located, *more, **keywords)
 
