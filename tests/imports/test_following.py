@@ -59,6 +59,18 @@ FAILING = {
             def __add__(self, other):
                 return Place(self.text + other.text)
         ctypes.CDLL((Place(HERE) / "libabsent" + Place(".so.1")).text)""",
+    "absent program": """
+        import subprocess
+        try:
+            name = subprocess.check_output(["absent-config", "--library"], text=True)
+        except FileNotFoundError:
+            name = "libabsent.so.1"
+        ctypes.CDLL(name)""",
+    "second of a listing": """
+        import pathlib
+        files = pathlib.Path(HERE).glob("_broken.*")
+        first = next(files)
+        ctypes.CDLL(str(next(files, first)))""",
     "wrong handler": "try:\n    ctypes.CDLL('libabsent.so.1')\nexcept ImportError:\n    pass",
     "match": "match sys.platform:\n    case 'linux':\n        from . import _broken",
     "either way": "ctypes.CDLL('libabsent.so.1' if os.getpid() % 2 else 'libabsent.so.2')",
@@ -127,6 +139,13 @@ WORKING = {
         if os.getpid() < 0:
             NAMES += ("._broken",)
         MODULES = tuple(importlib.import_module(name, __name__) for name in NAMES)""",
+    "present program": """
+        import subprocess
+        try:
+            name = subprocess.check_output(["printf", "libm.so.6"], text=True)
+        except FileNotFoundError:
+            name = "libabsent.so.1"
+        ctypes.CDLL(name)""",
     "method never called": "class Loader:\n    def load(self):\n        from . import _broken\nLoader()",
     "second name loads": """
         for name in ("libabsent.so.1", HERE + "/libplain.so"):
@@ -304,6 +323,19 @@ def test_a_skimmed_package_is_named_and_followed_to_its_libraries(venv, name, fa
     report = venv.scan()
     assert (venv.run("import app").returncode != 0, has_error(report)) == (fails, fails)
     assert any(limit.endswith("import or load: app") for limit in report.limits)
+
+
+@pytest.mark.parametrize(("name", "fails"), [("libabsent.so.1", True), ("libm.so.6", False)])
+def test_and_so_it_is_through_a_class(venv, name, fails):
+    package = large_package(venv, 8, f"ctypes.CDLL({name!r})")
+    methods = "".join(f"    def other_{n}(self):\n        return {n}\n" for n in range(20))
+    session = (
+        f"class Session:\n{methods}    def __enter__(self):\n        act()\n    def __exit__(*_): pass\n"
+    )
+    package.file(
+        "last.py", f"from .acting import act\n{session}def first():\n    with Session():\n        pass\n"
+    )
+    assert (venv.run("import app").returncode != 0, has_error(venv.scan())) == (fails, fails)
 
 
 @pytest.mark.parametrize("rounds", [8, 200])

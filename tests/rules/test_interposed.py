@@ -25,6 +25,7 @@ def victim(venv, name, symbol, *defines):
     ("symbol", "counts"),
     [
         *((name, False) for name in ("_ZNSt11logic_errorC1EPKc", "__udivmodti4", "__fixdfti", "XauReadAuth")),
+        ("ffi_type_double", False),
         *((name, True) for name in ("_ZN4shop5priceEv", "__shop_printf", "__sha2", "Xauction")),
     ],
 )

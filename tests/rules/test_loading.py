@@ -181,6 +181,7 @@ def test_a_library_that_counts_on_a_fellows_need_blames_the_copy_that_won(venv):
 def test_a_file_for_a_system_that_is_not_simulated_is_no_damage_until_it_is_loaded(venv, start):
     library = with_its_library(venv)
     library.with_name("spare.aix.so").write_bytes(start.ljust(64, b"\0"))
+    library.with_name("spare.dll").write_bytes(start)
     assert [gap.kind for gap in venv.scan().gaps] == ["file"] * (not any(start))
     library.write_bytes(start.ljust(64, b"\0"))
     assert "invalid ELF header" in venv.run("import app").stderr

@@ -111,6 +111,8 @@ class BinaryStore:
         for magic, kind in _FOREIGN_MAGICS.items():
             if start.startswith(magic):
                 raise NotALibrary(f"{reason}: {kind}", refused=True)
+        if self.system == "linux" and path.endswith((".dll", ".pyd", ".dylib")):
+            raise NotALibrary(reason, refused=True)
         if start.startswith(b"version https://git-lfs"):
             reason += ": a Git LFS pointer"
         raise BadBinary(reason, refused=True)

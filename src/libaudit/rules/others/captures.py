@@ -13,9 +13,10 @@ from libaudit.runtimes.copies import are_alike
 
 _LINKER_NAMES = frozenset({"_init", "_fini", "_edata", "_end", "__bss_start", "main"})
 _RUNTIME_PREFIXES = ("Py", "_Py", "__pyx_", "_Unwind_", "__cxa_")
-# The compiler's arithmetic, named by its operands' modes, and X11's credentials, whose records are public.
+# The compiler's arithmetic, named by its operands' modes. X11's credentials and libffi's descriptions of
+# C's types, whose records are public; CPython up to 3.11 has its own of the latter.
 _ALIKE_IN_EVERY_COPY = re.compile(
-    r"__[a-z]+[sdtxhb][ifc][234]$|__(?:fix|float)[a-z]+[sdtxhb][if]$|X(?:au|dmcp)[A-Z]"
+    r"__[a-z]+[sdtxhb][ifc][234]$|__(?:fix|float)[a-z]+[sdtxhb][if]$|X(?:au|dmcp)[A-Z]|ffi_type_"
 )
 _LLVM_REGISTERS_OPTION, _LLVM_CORE = "_ZN4llvm2cl6Option11addArgumentEv", "_ZN4llvm11LLVMContextC1Ev"
 

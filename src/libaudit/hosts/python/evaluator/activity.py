@@ -141,7 +141,7 @@ def value_acts(ev: Evaluator, value: Value, seen: "_Search | None" = None) -> bo
     if value is UNKNOWN or type(value) is str:
         return False
     if isinstance(value, Ref):
-        return value.name in ACTING
+        return value.name in ACTING and not (seen and ev.is_brief)
     if isinstance(value, (Function, Class)):
         namespace = value.frame.namespace
         if ev.is_brief:
@@ -162,7 +162,7 @@ def value_acts(ev: Evaluator, value: Value, seen: "_Search | None" = None) -> bo
             _definition_acts(ev, other.frame.namespace, other.frame.statement, seen) for other in inner
         )
     if isinstance(value, Instance):
-        return value_acts(ev, value.of, seen)
+        return not ev.is_brief and value_acts(ev, value.of, seen)
     if isinstance(value, Bound):
         is_quiet = is_worn_out(ev, value.callee)  # then the rest of a method's class is of no account
         given = (part for part in value.arguments if not (is_quiet and isinstance(part, (Instance, Class))))
@@ -239,6 +239,14 @@ def _starred_holder(namespace: Namespace, name: str, seen: set[Namespace]) -> Na
     return None
 
 
+def _has_opening(statement: Statement) -> bool:
+    return statement.source.opens_libraries and bool(_OPENS.search(statement.code))
+
+
+def opens_by_itself(definition: Statement) -> bool:
+    return not definition.is_class and _has_opening(definition)
+
+
 def leads_to_opening(ev: Evaluator, function: Function) -> bool:
     with ev.followed(briefly=True):
         return _function_acts(ev, function.frame.namespace, function.frame.statement, _Search())
@@ -246,18 +254,30 @@ def leads_to_opening(ev: Evaluator, function: Function) -> bool:
 
 def _function_acts(ev: Evaluator, namespace: Namespace, statement: Statement, seen: "_Search | None") -> bool:
     """The brief test: a function that plainly acts, or whose calls lead to one that opens a library."""
-    if statement.is_class or namespace.is_standard:
+    if namespace.is_standard:
         return False
-    if seen is None and statement.acts_plainly:
+    if seen is None and not statement.is_class and statement.acts_plainly:
         return True
     known = ev.memory.may_open
     if statement not in known:
         known[statement] = False
-        known[statement] = (statement.source.opens_libraries and bool(_OPENS.search(statement.code))) or any(
-            _name_acts(ev, namespace, name, _Search())
-            for name in sorted(set(names_called_in(statement.text)))
+        known[statement] = _has_opening(statement) or any(
+            _name_acts(ev, namespace, name, _Search()) for name in _ways_on(namespace, statement)
         )
     return known[statement]
+
+
+def _ways_on(namespace: Namespace, statement: Statement) -> list[str]:
+    """What a function calls. Of a class's many calls, those into a module that opens libraries."""
+    if not statement.is_class:
+        return sorted(set(names_called_in(statement.text)))
+    taken = ((name, value.holder) for name, value in namespace.values.items() if type(value) is Member)
+    return [
+        name
+        for name, holder in taken
+        if type(holder) is Namespace and holder.source and holder.source.opens_libraries
+        if f"{name}(" in statement.text
+    ]
 
 
 def _definition_acts(

@@ -11,6 +11,7 @@ from libaudit.hosts.python.evaluator.activity import (
     follows_everything,
     is_worn_out,
     leads_to_opening,
+    opens_by_itself,
     value_acts,
 )
 from libaudit.hosts.python.evaluator.attributes import bind, inherited
@@ -178,6 +179,9 @@ def _call_library(ev: Evaluator, function: Function, arguments: Sequence[Value],
 
 
 def _call_function(ev: Evaluator, function: Function, arguments: Sequence[Value], keywords: Table) -> Value:
+    if ev.is_brief and opens_by_itself(function.frame.statement):
+        with ev.followed(briefly=False):  # it takes the name from tables and helpers
+            return _call_function(ev, function, arguments, keywords)
     is_own = function.frame.namespace.is_application
     given = (*arguments, *keywords.values())
     acts = is_own or any(value_acts(ev, item) for item in (function, *given))

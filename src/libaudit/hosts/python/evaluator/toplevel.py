@@ -197,7 +197,7 @@ def read_global(ev: Evaluator, namespace: Namespace, name: str) -> Value:
         with ev.followed(briefly=False):
             return read_global(ev, namespace, name)
     if writers := namespace.writers.get(name):
-        if ev.is_brief and _is_not_worth_parsing(writers[-1]):
+        if ev.is_brief and _is_not_worth_parsing(ev, writers[-1]):
             return UNKNOWN
         _catch_up(ev, namespace, writers.copy())
         writers[:] = [statement for statement in writers if statement in namespace.waiting]
@@ -219,8 +219,10 @@ def _imports_by_table(statement: Statement) -> bool:
     return statement.acts_plainly and computes_import(statement.text)
 
 
-def _is_not_worth_parsing(statement: Statement) -> bool:
-    return statement.length > _LONGEST_BRIEF and (statement.is_class or not statement.acts_plainly)
+def _is_not_worth_parsing(ev: Evaluator, statement: Statement) -> bool:
+    if statement.length <= _LONGEST_BRIEF or ev.memory.may_open.get(statement):
+        return False
+    return statement.is_class or not statement.acts_plainly
 
 
 def write_global(ev: Evaluator, namespace: Namespace, name: str, value: Value) -> None:

@@ -88,9 +88,11 @@ def _iterator(ev: Evaluator, items: Value) -> Value:
 
 @models("builtins.next")
 def _next(ev: Evaluator, items: Value, *default: Value) -> Value:
-    if not isinstance(items, Lazy):
+    if not isinstance(items, (Lazy, list)):
         return UNKNOWN
     flow = for_each(ev, items, lambda item: Exit(ast.Return, item))
+    if isinstance(items, list):  # it stands for an iterator, such as `Path.glob` gives
+        ev.changing(items)[:] = items[1:] if is_whole(items) else [MORE]
     if flow is None and not default:
         return ev.stumble("StopIteration", after_failure=True)
     return flow.value if flow and flow.sure else either([*([flow.value] if flow else []), *default])

@@ -196,6 +196,21 @@ def _which(ev: Evaluator, name: Value) -> Value:
     return next(filter(ev.environment.files.is_file, places), None)
 
 
+@models(*(f"subprocess.{name}" for name in ("Popen", "run", "call", "check_call", "check_output")))
+def _start_program(ev: Evaluator, words: Value, **options: Value) -> Value:
+    """Code asks a program where its library is, and expects that there may be no such program."""
+    name = words[0] if isinstance(words, (list, tuple)) and words else None
+    is_sought = (
+        isinstance(name, str) and os.sep not in name and not options.keys() & {"shell", "env", "executable"}
+    )
+    if not is_sought or on_windows(ev) or _which(ev, name) is not None:
+        return UNKNOWN
+    own = os.path.join(
+        ev.environment.interpreter.prefix or os.sep, "bin", str(name)
+    )  # on PATH once activated
+    return UNKNOWN if ev.environment.files.is_file(own) else ev.stumble("FileNotFoundError")
+
+
 @models("builtins.open", "io.open", "codecs.open", "pathlib.Path.open")
 @_on_files
 def _open(ev: Evaluator, path: str, mode: Value = "r", *_: Value, **__: Value) -> Value:
