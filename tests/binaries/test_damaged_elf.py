@@ -3,6 +3,7 @@
 import os
 import random
 
+from libaudit.binaries.elf.reach import reaches_text
 from libaudit.binaries.fatbin import gpu_code
 from libaudit.binaries.records import Binary
 from libaudit.binaries.store import BinaryStore
@@ -46,6 +47,17 @@ def test_no_mutation_escapes_as_an_exception(tmp_path):
             runtime_name(binary), numpy_abi.build_of(binary), gpu_code(binary, 86)
             assert binary.symbols.complete or binary.path in store.unreadable()
     assert outcomes == {True, False}
+
+
+def test_nor_from_following_the_calls_of_its_code(tmp_path):
+    defines = ["MODULE=app", 'CORE="numpy.core"', "STARTS_WITH=insist"]
+    path = compile_library(tmp_path / "app.so", "extension.c", "numpy_user.c", defines=defines, flags=SMALL)
+    seed, chance, answers = path.read_bytes(), random.Random(3), set()
+    for _ in range(ROUNDS):
+        path.write_bytes(mutated(seed, chance))
+        if isinstance(binary := BinaryStore(FileSystem()).examine(str(path)), Binary):
+            answers.add(reaches_text(binary, "PyInit_app", "_ARRAY_API"))
+    assert answers == {True, False, None}
 
 
 def test_damaged_files_never_hide_a_finding_elsewhere(contended):

@@ -103,3 +103,21 @@ def test_only_cython_is_sure_to_import_a_broken_numpy(venv, tmp_path, source, fa
     venv.package("numpy").extension(links=[compile_library(tmp_path / "libgone.so", "provider.c")])
     venv.package("app").extension(source, defines=['CORE="numpy._core"'])
     assert any(finding.severity == "error" for finding in venv.scan("app").findings) == fails
+
+
+@pytest.mark.parametrize("flags", [["-O0"], ["-O2", "-fno-plt"], ["-O2", "-fvisibility=protected"]])
+@pytest.mark.parametrize("start", ["insist", "shrug"])
+def test_a_module_in_c_that_gives_up_without_numpy(venv, start, flags):
+    defines = ['CORE="numpy._core"', f"STARTS_WITH={start}"]
+    venv.package("app").extension("numpy_user.c", defines=defines, flags=flags)
+    fails = "multiarray failed to import" in venv.run("import app").stderr
+    assert fails == (start == "insist")
+    assert alarms(venv.scan()) == ["error numpy-abi"] * fails
+
+
+@pytest.mark.parametrize(("starts", "severity"), [(["STARTS_WITH=insist"], "error"), ([], "warning")])
+def test_a_pybind11_module_may_fetch_the_c_api_only_when_it_is_used(venv, starts, severity):
+    with_numpy(venv, "2.0.2")
+    venv.package("app").extension("numpy_user.c", defines=['CORE="numpy.core"', "PYBIND11", *starts])
+    assert bool(venv.run("import app").returncode) == (severity == "error")
+    assert alarms(venv.scan()) == [f"{severity} numpy-abi"]

@@ -7,16 +7,19 @@ from typing import NamedTuple
 
 from libaudit.binaries.contents import find_text, texts_present
 from libaudit.binaries.elf.calls import constants_beside
+from libaudit.binaries.elf.reach import reaches_text
 from libaudit.binaries.records import Binary
 from libaudit.memo import remembered
 from libaudit.packages.distributions import Distribution
 from libaudit.packages.environment import Environment
+from libaudit.runtimes import pybind11
 from libaudit.wording import numbers_in
 
 _OLD, _OLDEST, _NEW = "numpy.core._multiarray_umath", "numpy.core.multiarray", "numpy._core"
 _TABLE = "_ARRAY_API"
 _SIZE_CHANGED = "size changed, may indicate binary incompatibility"
 _C_API_FAILURE = "module compiled against ABI version"
+_GIVING_UP = tuple(f"numpy.{core}.multiarray failed to import" for core in ("core", "_core"))
 _ITERATOR = "flatiter"
 _ARRAY_SIZES = {80: (1, 0), 88: (1, 20), 96: (1, 22)}
 """In bytes, with the first release that has it."""
@@ -57,6 +60,27 @@ def build_of(binary: Binary) -> NumpyBuild | None:
     if not has_table or not texts & {_OLD, _OLDEST}:
         return None
     return NumpyBuild(False, Use.TABLE if texts & {_C_API_FAILURE, _OLD} else Use.ARRAYS)
+
+
+@remembered
+def fetches_table_later(module: Binary) -> bool:
+    """pybind11 calls a module's start-up code directly, so it shows if that has no `import_array()`."""
+    is_plain = "PyModuleDef_Init" not in module.symbols.undefined and pybind11.table_of(module)
+    return bool(is_plain) and {reaches_text(module, start, _TABLE) for start in _starts_of(module)} == {False}
+
+
+@remembered
+def needs_numpy_to_start(module: Binary) -> bool:
+    """The macro `import_array()` gives up without NumPy. Code that can do without avoids it."""
+    if imports_types(module):
+        return True
+    complaints = texts_present(module, *_GIVING_UP) if build_of(module) else ()
+    answers = (any(reaches_text(module, start, text) for text in complaints) for start in _starts_of(module))
+    return bool(complaints) and set(answers) == {True}
+
+
+def _starts_of(module: Binary) -> list[str]:
+    return [name for name in module.symbols.defined if name.startswith("PyInit_")]
 
 
 def starts_numpy_in(module: Binary, library: Binary) -> bool:

@@ -10,9 +10,9 @@ from libaudit.binaries.elf.image import PF_X, PT_LOAD, ElfImage, Segment
 from libaudit.binaries.records import BadBinary, Binary
 from libaudit.binaries.view import MAX_TABLE_BYTES, viewing
 
-_FILLS_A_SLOT = (6, 7)
+FILLS_A_SLOT = (6, 7)
 """R_X86_64_GLOB_DAT and R_X86_64_JUMP_SLOT."""
-_RELOCATION_TABLES = ((23, 2), (7, 8))
+RELOCATION_TABLES = ((23, 2), (7, 8))
 """The tags of address and size: DT_JMPREL, then DT_RELA."""
 _SET = rb"[\xba\xbe\xbf].{3}\0|\x31[\xd2\xf6\xff]"
 _COPY = rb"[\x41\x44\x45\x48\x49\x4c\x4d]?\x89[\xc0-\xff]"
@@ -27,7 +27,7 @@ _NEAR = 24
 _BEFORE_A_CALL = 64
 _ARGUMENT = {7: 0, 6: 1, 2: 2}
 """The places of edi, esi and edx, by their numbers."""
-_Part = tuple[Segment, bytes]
+Part = tuple[Segment, bytes]
 
 
 def has_readable_code(binary: Binary) -> TypeGuard[ElfBinary]:
@@ -45,9 +45,9 @@ def constant_arguments(binary: Binary, function: str) -> Iterator[dict[int, int]
 
 def constants_beside(binary: Binary, text: str) -> Iterator[int]:
     """For each place that takes the address of this string, the small numbers that it puts into registers."""
-    for _, _, code, load in _uses_of(binary, [text], _read(binary)[0]):
+    for _, _, code, load in _uses_of(binary, [text], read_parts(binary)):
         around = code[max(load.start() - _NEAR, 0) : load.end() + _NEAR]
-        yield from map(_signed, _SMALL_NUMBER.findall(around))
+        yield from map(signed, _SMALL_NUMBER.findall(around))
 
 
 def texts_passed_to(binary: Binary, function: str, texts: Collection[str]) -> list[str]:
@@ -63,7 +63,16 @@ def texts_passed_to(binary: Binary, function: str, texts: Collection[str]) -> li
     return list(passed)
 
 
-def _read(binary: Binary, function: str | None = None) -> tuple[list[_Part], set[int]]:
+def places_using(binary: Binary, text: str, parts: list[Part]) -> Iterator[int]:
+    """The address of each instruction that takes that of this string."""
+    return (segment.address + load.start() for _, segment, _, load in _uses_of(binary, [text], parts))
+
+
+def read_parts(binary: Binary) -> list[Part]:
+    return _read(binary)[0]
+
+
+def _read(binary: Binary, function: str | None = None) -> tuple[list[Part], set[int]]:
     """Its segments, and the function's slots."""
     if has_readable_code(binary):
         try:
@@ -78,12 +87,12 @@ def _read(binary: Binary, function: str | None = None) -> tuple[list[_Part], set
     return [], set()
 
 
-def _code_in(parts: Iterable[_Part]) -> Iterator[_Part]:
+def _code_in(parts: Iterable[Part]) -> Iterator[Part]:
     return (part for part in parts if part[0].flags & PF_X)
 
 
 def _uses_of(
-    binary: Binary, texts: Iterable[str], parts: list[_Part]
+    binary: Binary, texts: Iterable[str], parts: list[Part]
 ) -> Iterator[tuple[str, Segment, bytes, re.Match[bytes]]]:
     """The instructions that take the address of one of these strings."""
     if not has_readable_code(binary):
@@ -97,18 +106,21 @@ def _uses_of(
     }
     for segment, code in _code_in(parts):
         for load in _ADDRESS.finditer(code):
-            if text := places.get(segment.address + load.end() + _signed(load[1])):
+            if text := places.get(segment.address + load.end() + signed(load[1])):
                 yield text, segment, code, load
 
 
-def _slot_of(call: re.Match[bytes], segment: Segment, parts: list[_Part]) -> int | None:
+def _slot_of(call: re.Match[bytes], segment: Segment, parts: list[Part]) -> int | None:
     """Where the call finds the address of its function."""
-    target = segment.address + call.end() + _signed(call["distance"])
-    if call["operation"] == b"\xff\x15":
-        return target
+    target = segment.address + call.end() + signed(call["distance"])
+    return target if call["operation"] == b"\xff\x15" else slot_behind(target, parts)
+
+
+def slot_behind(target: int, parts: list[Part]) -> int | None:
+    """For the address of a stub that only jumps on through a slot."""
     for other, code in parts:
         if target >= other.address and (stub := _STUB.match(code, min(target - other.address, len(code)))):
-            return other.address + stub.end() + _signed(stub[1])
+            return other.address + stub.end() + signed(stub[1])
     return None
 
 
@@ -116,7 +128,7 @@ def _arguments(steps: bytes) -> dict[int, int]:
     registers: dict[int, int] = {}
     for step in _STEP.findall(steps):
         if len(step) == 5:
-            registers[step[0] & 7] = _signed(step[1:])
+            registers[step[0] & 7] = signed(step[1:])
         elif step[0] == 0x31:
             registers[step[1] & 7] = 0
         elif re.fullmatch(_COPY, step) and (len(step) == 2 or not step[0] & 1):  # that bit selects r8 to r15
@@ -127,13 +139,13 @@ def _arguments(steps: bytes) -> dict[int, int]:
 def _slots_of(image: ElfImage, index: int) -> set[int]:
     """The addresses that the loader fills with that of the symbol."""
     slots = set()
-    for address, size in _RELOCATION_TABLES:
+    for address, size in RELOCATION_TABLES:
         table = (
             image.at(image.tags[address], image.tags.get(size, 0), "relocations")
             if address in image.tags
             else b""
         )
-        for kind in _FILLS_A_SLOT:
+        for kind in FILLS_A_SLOT:
             starts = (found - 8 for found in _places_of(struct.pack("<II", kind, index), table))
             slots |= {
                 int.from_bytes(table[start : start + 8], "little") for start in starts if start % 24 == 0
@@ -147,5 +159,5 @@ def _places_of(wanted: bytes, data: bytes) -> Iterator[int]:
         yield place
 
 
-def _signed(data: bytes) -> int:
+def signed(data: bytes) -> int:
     return int.from_bytes(data, "little", signed=True)

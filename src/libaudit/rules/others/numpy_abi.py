@@ -61,7 +61,8 @@ def _misfits(run: Run) -> list[_Misfit]:
                 fitting.add(run.owner(file))
                 continue
             is_started = file is module or numpy_abi.starts_numpy_in(module.binary, file.binary)
-            at_import = is_started and build.use is not Use.ARRAYS
+            is_late = build.use is Use.TABLE and file is module and numpy_abi.fetches_table_later(file.binary)
+            at_import = is_started and build.use is not Use.ARRAYS and not is_late
             found.append(_Misfit(attempt, file, build.use, at_import, installed, oldest))
     return [misfit._replace(is_alternative=_is_alternative(run, misfit, fitting)) for misfit in found]
 
@@ -120,7 +121,7 @@ def _without_numpy(run: Run) -> list[Attempt]:
         and attempt.importers
         and attempt.importers[-1].path == module.opened_as
         if "numpy" not in run.owner(module).required_names(extras=False)
-        and numpy_abi.imports_types(module.binary)
+        and numpy_abi.needs_numpy_to_start(module.binary)
     ]
 
 
