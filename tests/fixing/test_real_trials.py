@@ -51,3 +51,34 @@ def test_a_lock_cannot_be_executed(shelf, tmp_path):
     (tmp_path / "requirements.txt").write_text("app\n")
     done = libaudit_command("fix", tmp_path / "requirements.txt", "--execute")
     assert done.returncode == 2 and "--execute cannot run" in done.stderr
+
+
+@pytest.mark.parametrize("moved", ["app", "base"])
+def test_a_cure_that_only_uncovers_a_plain_error_is_carried_further(venv, shelf, moved):
+    source = "from ._core import call\nfrom base import helper\n"
+    shelf.add("app", "1.0", needs="new", requires=["base"], source=source)
+    shelf.add("base", "1.0", ships="old", source="")
+    shelf.add("base", "1.1", ships="new", source="")
+    if moved == "base":
+        shelf.add("base", "1.2", ships="new", source="helper = 1\n")
+    else:
+        shelf.add("app", "1.1", needs="new", requires=["base"])
+    shelf.install(venv, "app==1.0 base==1.0")
+    assert [step["summary"] for step in fix(venv)[1]["plan"]] == ["change base from 1.0 to 1.1"]
+    assert "--execute" in libaudit_command("fix", venv.path, "--apply").stdout
+    assert venv.run("import app").returncode and libaudit_command("fix", venv.path, "--undo").returncode == 0
+
+    status, document = fix(venv, "--execute", "--apply")
+
+    expected = {"app": ["app==1.1", "base==1.1"], "base": ["app==1.0", "base==1.2"]}
+    assert (status, installed(venv.site), venv.run("import app").returncode) == (0, expected[moved], 0)
+    assert len(document["plan"]) == (2 if moved == "app" else 1)
+
+
+def test_a_plan_says_that_an_import_will_still_fail(venv, shelf):
+    shelf.add("app", "1.0", needs="new", requires=["base"], source="from ._core import call\n1 / 0\n")
+    for version, age in (("1.0", "old"), ("1.1", "new")):
+        shelf.add("base", version, ships=age)
+    shelf.install(venv, "app base==1.0")
+    (limit,) = fix(venv, "--execute")[1]["limits"]
+    assert limit.startswith("`import app` will still fail: ZeroDivisionError")

@@ -21,6 +21,10 @@ from libaudit.observe.confirm import obstacle_to_running
 from libaudit.plans import Applied, Plan
 from libaudit.wording import listed
 
+_TRY_FOR_REAL = (
+    "the plan was made from the files alone; with --execute, fix seeks releases that really import"
+)
+
 
 def apply(task: Task) -> tuple[Plan, Applied]:
     with open_for_fixing(task) as first:
@@ -75,7 +79,8 @@ def _plan_and_apply(task: Task, opened: Opened, lock: int) -> tuple[Plan, Applie
             raise
         if outcome.rolled_back:
             record.roll_back()
-        return work.plan, outcome
+        further = [_TRY_FOR_REAL] if outcome.still_failing and not task.executes else []
+        return replace(work.plan, limits=(*work.plan.limits, *further)), outcome
 
 
 def _changes(work: Planned, lock: int) -> tuple[Footprint, Sequence[Action]]:
@@ -138,6 +143,7 @@ def _judged(task: Task, work: Planned, checks: Checks, before: Failures) -> Appl
             count, rolled_back=f"`{spelled(broken[0])}` worked, and failed afterwards: {after[broken[0]]}"
         )
     aimed_at = [order for order in checks.of_errors if order in before]
+    failing = tuple(f"{spelled(order)}: {after[order]}" for order in aimed_at if order in after)
     if aimed_at and all(after.get(order) == before[order] for order in aimed_at):
-        return Applied(count, rolled_back=f"`{spelled(aimed_at[0])}` failed as before: {before[aimed_at[0]]}")
-    return Applied(count, tuple(f"{spelled(order)}: {after[order]}" for order in aimed_at if order in after))
+        return Applied(count, failing, f"`{spelled(aimed_at[0])}` failed as before: {before[aimed_at[0]]}")
+    return Applied(count, failing)

@@ -125,7 +125,9 @@ def planned(task: Task, opened: Opened) -> Iterator[Planned]:
         supplied = [key for key, finding in findings.items() if (s := finding.system_install) and s.packages]
         search = Search(base, completion, budget, opened.lock_file is None, supplied)
         real_goals = [alarm_of(finding, base.sessions[0]) for finding in seen]
-        final = search.run_for_real(search.run(goals), real_goals, Rehearsal(base, indexes))
+        final, rehearsal = search.run(goals), Rehearsal(base, indexes)
+        if task.executes:
+            final = search.run_for_real(search.rehearse(final, rehearsal), real_goals, rehearsal)
         goals += (goal.key for goal in real_goals)
         wishes = wishes_of(search.cures, base)
         rewrites, relocks = list(project.rewrites(wishes)), list(project.relocks(wishes))
@@ -175,6 +177,7 @@ def _tried(search: Search, left: dict[Key, str], finding: Finding) -> tuple[str,
 
 
 def _limits(search: Search, project: Project, reports: Sequence[Report]) -> Iterator[str]:
+    yield from search.still_failing
     if search.failure:
         yield f"a better plan may exist, since not all packages could be fetched: {search.failure}"
     for path in project.orphans:

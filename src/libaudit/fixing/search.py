@@ -13,6 +13,7 @@ from libaudit.fixing.candidates import Leads
 from libaudit.fixing.completion import Completion
 from libaudit.fixing.edits import Edit, Move
 from libaudit.fixing.needs import newly_unmet
+from libaudit.fixing.real_imports import spelled
 from libaudit.fixing.real_trials import RealBench, Rehearsal, suspects_of
 from libaudit.fixing.states import Alarm, Key, State, worse_than
 from libaudit.fixing.trials import Bench, Budget, Spent, Trial
@@ -40,6 +41,8 @@ class Search:
     tried: dict[Key, list[str]] = field(default_factory=dict)
     failure: str | None = None
     """Why some packages could not be fetched."""
+    still_failing: list[str] = field(default_factory=list)
+    """What real imports have shown of the cured errors."""
 
     def run(self, goals: Collection[Key]) -> State:
         """The state that the cures lead to."""
@@ -64,20 +67,45 @@ class Search:
             if self.cures and not rehearsal.failure(goal, state):
                 self.cures[-1] = replace(self.cures[-1], resolves=self.cures[-1].resolves | {goal.key})
                 continue
-            bench = RealBench(state, goal, self.budget, self.budget.simulations, rehearsal=rehearsal)
-            walk = partial(releases.nearest_cure, bench, suspects_of(goal), releases.THOROUGH)
-            remarks = list[str]()
-            trial = self._attempt(bench, remarks, partial(walk, self.completion))
-            if trial is None and self.completion.pins:
-                trial = self._attempt(bench, remarks, partial(walk, replace(self.completion, pins={})))
-            self.tried[goal.key] = [*_grouped(bench.tried), *dict.fromkeys(remarks)]
-            if trial:
+            if trial := self._cure_for_real(state, goal, rehearsal):
                 self.cures.append(Cure(trial.edits, frozenset([goal.key])))
                 state = trial.state
             else:
                 left.append(goal)
         state.alarms.update((goal.key, goal) for goal in left)
         return state
+
+    def rehearse(self, state: State, rehearsal: Rehearsal) -> State:
+        """An import whose error is cured may go on to fail for a reason that no file shows."""
+        cured = (self.base.alarms.get(key) for cure in self.cures for key in sorted(cure.resolves))
+        goals = [goal for goal in cured if goal and goal.broken] if rehearsal.can_stage(state) else []
+        first = state
+        for goal in goals:
+            failure = rehearsal.failure(goal, state)
+            if failure and (trial := self._cure_for_real(state, goal, rehearsal)):
+                self.cures.append(Cure(trial.edits, frozenset([goal.key])))
+                state = trial.state
+            elif failure:
+                self.still_failing.append(
+                    f"`{spelled(goal.cases[0].draft.imports)}` will still fail: {failure}"
+                )
+        if state is first:
+            return state
+        cures, shorter = self.cures, self._without_idle_edits(state)
+        if not any(rehearsal.failure(goal, shorter) for goal in goals):
+            return shorter
+        self.cures = cures
+        return state
+
+    def _cure_for_real(self, state: State, goal: Alarm, rehearsal: Rehearsal) -> Trial | None:
+        bench = RealBench(state, goal, self.budget, self.budget.simulations, rehearsal=rehearsal)
+        walk = partial(releases.nearest_cure, bench, suspects_of(goal, state), releases.THOROUGH)
+        remarks = list[str]()
+        trial = self._attempt(bench, remarks, partial(walk, self.completion))
+        if trial is None and self.completion.pins:
+            trial = self._attempt(bench, remarks, partial(walk, replace(self.completion, pins={})))
+        self.tried[goal.key] = [*_grouped(bench.tried), *dict.fromkeys(remarks)]
+        return trial
 
     def _attempt(
         self, bench: Bench, remarks: list[str], way: Callable[[], Trial | None], reserve: int = 0
