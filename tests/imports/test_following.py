@@ -71,6 +71,20 @@ FAILING = {
         files = pathlib.Path(HERE).glob("_broken.*")
         first = next(files)
         ctypes.CDLL(str(next(files, first)))""",
+    "table of libraries": """
+        libraries = {"stub": None}
+        try:
+            libraries["libabsent.so"] = ctypes.CDLL("libabsent.so")
+        except OSError as error:
+            print(error)
+        start = libraries["libabsent.so"].start""",
+    "folder of the architecture": """
+        import sysconfig
+        ctypes.CDLL(f"/lib/{sysconfig.get_config_var('MULTIARCH')}/libabsent.so.1")""",
+    "first bytes of a file": """
+        with open(HERE + "/_broken.abi3.so", "rb") as file:
+            if file.read(4) == b"\\x7fELF":
+                from . import _broken""",
     "wrong handler": "try:\n    ctypes.CDLL('libabsent.so.1')\nexcept ImportError:\n    pass",
     "match": "match sys.platform:\n    case 'linux':\n        from . import _broken",
     "either way": "ctypes.CDLL('libabsent.so.1' if os.getpid() % 2 else 'libabsent.so.2')",
@@ -146,6 +160,14 @@ WORKING = {
         except FileNotFoundError:
             name = "libabsent.so.1"
         ctypes.CDLL(name)""",
+    "linker script passed over": """
+        for name in ("__init__.py", "libplain.so"):
+            with open(f"{HERE}/{name}", "rb") as file:
+                if file.read(4) != b"\\x7fELF":
+                    continue
+                file.seek(1)
+                assert file.read(3) == b"ELF"
+            ctypes.CDLL(f"{HERE}/{name}")""",
     "method never called": "class Loader:\n    def load(self):\n        from . import _broken\nLoader()",
     "second name loads": """
         for name in ("libabsent.so.1", HERE + "/libplain.so"):
@@ -336,6 +358,19 @@ def test_and_so_it_is_through_a_class(venv, name, fails):
         "last.py", f"from .acting import act\n{session}def first():\n    with Session():\n        pass\n"
     )
     assert (venv.run("import app").returncode != 0, has_error(venv.scan())) == (fails, fails)
+
+
+def test_and_through_the_tables_of_a_class_of_libraries(venv):
+    package = large_package(venv, 8, "Library('absent')")
+    library = (
+        "class Library(ctypes.CDLL):\n    def __init__(self, name):\n        super().__init__(NAMES[name])\n"
+    )
+    package.file("names.py", "NAMES = {'absent': 'libabsent.so.1'}\nOTHER = 1\n")
+    package.file(
+        "acting.py", f"import ctypes\nfrom .names import NAMES\n{library}act = lambda: Library('absent')\n"
+    )
+    package.file("last.py", "from .acting import Library\ndef first():\n    Library('absent')\n")
+    assert "libabsent.so.1" in venv.run("import app").stderr and has_error(venv.scan())
 
 
 @pytest.mark.parametrize("rounds", [8, 200])

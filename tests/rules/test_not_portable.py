@@ -100,6 +100,13 @@ def test_a_library_beyond_the_tag(tmp_path, tag, link, expected):
     assert severities(libaudit.scan(wheel_of(tmp_path, tag, module))) == expected
 
 
+def test_an_auxiliary_library_is_no_need(tmp_path, venv):
+    """`ld -f wrapv` makes one, when it is handed the compiler's `-fwrapv`."""
+    module = venv.package("app").extension(flags=["-Wl,-fwrapv"])
+    assert venv.run("import app").returncode == 0
+    assert severities(libaudit.scan(wheel_of(tmp_path, "manylinux_2_34", module.read_bytes()))) == []
+
+
 def test_a_plug_in_and_the_gpus_driver_raise_no_alarm(tmp_path):
     def needing(*names):
         return bytes(SharedObject(needs=list(names), module="_core", machine=MACHINE))

@@ -5,6 +5,7 @@ import re
 from typing import NamedTuple
 
 from libaudit.binaries.elf.binary import ElfBinary
+from libaudit.binaries.records import Link
 from libaudit.memo import remembered
 from libaudit.packages.distributions import Distribution
 from libaudit.packages.environment import Environment
@@ -51,7 +52,8 @@ def excess_of(environment: Environment, binary: ElfBinary, promise: NamedSystem)
     outside = [
         need.name
         for need in binary.needs
-        if not is_shipped(need.name.removeprefix("$ORIGIN/").rpartition("/")[2])
+        if need.link is not Link.AUXILIARY  # the loader does without it
+        and not is_shipped(need.name.removeprefix("$ORIGIN/").rpartition("/")[2])
     ]
     versions = tuple(
         need.version

@@ -244,7 +244,10 @@ def _has_opening(statement: Statement) -> bool:
 
 
 def opens_by_itself(definition: Statement) -> bool:
-    return not definition.is_class and _has_opening(definition)
+    """A function that does, or a class that is derived from `CDLL`."""
+    if not definition.is_class:
+        return _has_opening(definition)
+    return definition.source.opens_libraries and "DLL)" in definition.text.partition(":\n")[0]
 
 
 def leads_to_opening(ev: Evaluator, function: Function) -> bool:

@@ -38,6 +38,7 @@ from libaudit.hosts.python.evaluator.values import (
     is_plain,
     is_whole,
 )
+from libaudit.packages.layout import is_library_name
 
 _Operator = Callable[[Value, Value], Value]
 _ARITHMETIC: dict[type[ast.operator], _Operator] = {
@@ -292,7 +293,10 @@ def get_item(ev: Evaluator, holder: Value, key: Value) -> Value:
     if isinstance(holder, dict):
         if not is_key(key):
             return UNKNOWN if holder else ev.stumble("KeyError")
-        return holder[key] if key in holder else UNKNOWN if MORE in holder else ev.stumble("KeyError", key)
+        if key in holder or MORE in holder:
+            return holder.get(key, UNKNOWN)
+        is_of_libraries = not holder or (isinstance(key, str) and is_library_name(key))
+        return ev.stumble("KeyError", key, after_failure=is_of_libraries)
     if holder is None:
         return ev.stumble("TypeError", "'NoneType' object is not subscriptable", after_failure=True)
     if not isinstance(holder, (*SCALARS, list, tuple)) or isinstance(holder, PurePath) or not is_plain(key):

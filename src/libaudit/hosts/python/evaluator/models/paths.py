@@ -26,6 +26,7 @@ _LIBRARY_LIKE = re.compile(r"[^/]\.(so|dylib|dll)([.*][\d.*]*)?$", re.IGNORECASE
 _OF_THE_MOMENT = re.compile(r"/(proc|sys|dev)/|/run/(?!current-system/|opengl-driver/)")
 """Those two lead to NixOS's installed packages."""
 _MOST_FOLDERS = 2000
+_LONGEST_MAGIC = 64
 
 
 def host_path(ev: Evaluator, value: Value) -> str | None:
@@ -220,12 +221,29 @@ def _open(ev: Evaluator, path: str, mode: Value = "r", *_: Value, **__: Value) -
         return _not_found(ev, path)
     data = ev.environment.files.read_start(path, MAX_TEXT + 1)
     text = data if "b" in mode else data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
-    return Instance(Ref("io.file"), {"text": text, "name": path}) if len(data) <= MAX_TEXT else UNKNOWN
+    facts = {"text": text if len(data) <= MAX_TEXT else UNKNOWN, "start": text[:_LONGEST_MAGIC], "name": path}
+    return Instance(Ref("io.file"), facts)
+
+
+@models("io.file.read")
+def _read(ev: Evaluator, file: Instance, size: Value = None) -> Value:
+    """All of it, or the few bytes at its start by which code tells a library from a linker script."""
+    if size is None:
+        return file.attributes["text"]
+    start = file.attributes["start"]
+    _move_on(ev, file)
+    return start[:size] if start is not UNKNOWN and size in range(_LONGEST_MAGIC + 1) else UNKNOWN
+
+
+@models("io.file.seek", "io.file.readline")
+def _move_on(ev: Evaluator, file: Instance, *_: Value) -> Value:
+    for name in ("text", "start"):
+        ev.store(file.attributes, name, UNKNOWN)
+    return UNKNOWN
 
 
 models("io.file.__enter__")(lambda ev, file: file)
-models("io.file.read")(lambda ev, file, size=None: file.attributes["text"] if size is None else UNKNOWN)
 models("io.file.readlines", "io.file.__iter__")(
-    lambda ev, file: bounded(file.attributes["text"].splitlines(True))
+    lambda ev, file: ev.call(ev.lookup(file.attributes["text"], "splitlines"), [True])
 )
 models("pathlib.Path.read_text")(lambda ev, path, *_, **__: ev.call(ev.lookup(_open(ev, path), "read")))

@@ -71,6 +71,9 @@ def _configuration(ev: Evaluator, name: Value) -> Value:
         "prefix": interpreter.base_prefix or unseen_prefix(ev),
         "LIBDIR": os.path.join(interpreter.base_prefix or unseen_prefix(ev), "lib"),
     }
+    platform = ev.environment.platform
+    if platform.libc == "glibc" and platform.machine in ("x86_64", "aarch64"):
+        known["MULTIARCH"] = f"{platform.machine}-linux-gnu"
     return known.get(name, UNKNOWN) if isinstance(name, str) else UNKNOWN
 
 
