@@ -30,7 +30,7 @@ from libaudit.hosts.python.loading import Context, has_broken_extension
 from libaudit.hosts.python.memory import Recording, state_of
 from libaudit.hosts.python.modules import Module, finder_of, is_standard
 from libaudit.hosts.python.native_imports import Ground
-from libaudit.hosts.python.standard_library import is_built_in
+from libaudit.hosts.python.standard_library import has_no_file
 from libaudit.loader.records import LoadedObject, Mode
 from libaudit.process.run import Attempt, Caught, Request, Run
 from libaudit.results import GapKind
@@ -188,7 +188,7 @@ class Importing:
             places = tuple(place.item if type(place) is Maybe else place for place in places)
             known_places = tuple(place for place in places if isinstance(place, str))
         found = self._finder.search(parent, last, known_places)
-        if found is None and not package and is_built_in(self.run.environment, name):
+        if found is None and has_no_file(self.run.environment, name, parent if package else None):
             return state.modules.setdefault(name, Ref(name))
         return (
             found

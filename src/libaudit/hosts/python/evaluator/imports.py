@@ -51,6 +51,9 @@ def import_name(ev: Evaluator, name: str) -> Value:
             if ev.frame.namespace.is_application:
                 ev.ask(Absent(prefix))
             raised = ev.error("ModuleNotFoundError", f"No module named '{prefix}'", name=prefix)
+            is_private = ev.frame.namespace.is_standard and prefix.startswith("_")
+            if is_private and not ev.is_expected_in(ev.frame, raised.error):
+                return UNKNOWN  # it is built in, in another release than the one that runs libaudit
             raised.suspects = raised.suspects if ev.frame.handling and ev.frame.handling.is_native else ()
             if raised.is_native or ev.handler_of(raised.error):
                 raise raised
