@@ -168,6 +168,10 @@ WORKING = {
                 file.seek(1)
                 assert file.read(3) == b"ELF"
             ctypes.CDLL(f"{HERE}/{name}")""",
+    "search below a pattern": """
+        import glob
+        found = glob.glob(os.path.dirname(HERE) + "/[Aa]p*/**/*plain*", recursive=True)
+        ctypes.CDLL(found[0] if found else "libabsent.so.1")""",
     "method never called": "class Loader:\n    def load(self):\n        from . import _broken\nLoader()",
     "second name loads": """
         for name in ("libabsent.so.1", HERE + "/libplain.so"):

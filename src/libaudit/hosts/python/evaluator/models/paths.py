@@ -163,10 +163,11 @@ def _glob(ev: Evaluator, pattern: str, recursive: Value = False) -> Value:
     files = ev.environment.files
     top, stars, rest = os.path.join(files.working_folder, pattern).partition(f"{os.sep}**{os.sep}")
     if stars and recursive is not False:
-        rows = _walk(ev, top)
-        if rows is UNKNOWN:
+        walks = [_walk(ev, start) for start in files.matching(top)]
+        if UNKNOWN in walks:
             return UNKNOWN
-        found = [path for folder, _, _ in rows for path in files.matching(os.path.join(folder, rest))]
+        folders = (folder for rows in walks for folder, _, _ in rows)
+        found = [path for folder in folders for path in files.matching(os.path.join(folder, rest))]
     else:
         found = files.matching(top + stars + rest)
     if not found and _LIBRARY_LIKE.search(pattern) and ev.ask(Miss(pattern)):
