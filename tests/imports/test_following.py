@@ -324,6 +324,19 @@ def test_a_name_that_cannot_be_computed_is_a_gap(app):
     assert not has_error(report)
 
 
+@pytest.mark.parametrize(("part", "fails"), [("absent", True), ("plain", False)])
+def test_a_search_by_hand_that_gives_up_is_a_gap(app, part, fails):
+    venv = app(f"""
+        def find():
+            for name in os.listdir(HERE):
+                if {part!r} in name:
+                    return ctypes.CDLL(os.path.join(HERE, name))
+            raise RuntimeError("no library")
+        find()""")
+    assert bool(venv.run("import app").returncode) == fails
+    assert [gap.kind for gap in venv.scan("app").gaps] == ["source"] * fails
+
+
 def test_an_opener_that_cannot_be_followed_is_a_gap(app):
     report = app("import pickle\nDLL = pickle.loads(pickle.dumps(ctypes.CDLL))\nDLL('libm.so.6')").scan()
     assert [gap.kind for gap in report.gaps] == ["name"]
@@ -362,6 +375,15 @@ def test_and_so_it_is_through_a_class(venv, name, fails):
         "last.py", f"from .acting import act\n{session}def first():\n    with Session():\n        pass\n"
     )
     assert (venv.run("import app").returncode != 0, has_error(venv.scan())) == (fails, fails)
+
+
+@pytest.mark.parametrize(("rounds", "verdict"), [(20, (True, False)), (400, (False, True))])
+def test_and_through_a_long_search_or_else_is_a_gap(venv, rounds, verdict):
+    search = f"[m for n in range({rounds}) for m in range(400)] and ctypes.CDLL('libabsent.so.1')"
+    large_package(venv, 8, search)
+    report = venv.scan("app")
+    assert "libabsent.so.1" in venv.run("import app").stderr
+    assert (has_error(report), bool(report.gaps)) == verdict
 
 
 def test_and_through_the_tables_of_a_class_of_libraries(venv):

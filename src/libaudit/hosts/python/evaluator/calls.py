@@ -20,7 +20,7 @@ from libaudit.hosts.python.evaluator.branching import one_of
 from libaudit.hosts.python.evaluator.models.registry import MODELS, call_model
 from libaudit.hosts.python.evaluator.state import Evaluator, OutOfSteps, ancestors_of, real_class
 from libaudit.hosts.python.evaluator.steps import OpenUnknown
-from libaudit.hosts.python.evaluator.toplevel import is_skimmed
+from libaudit.hosts.python.evaluator.toplevel import MAX_STEPS, is_skimmed
 from libaudit.hosts.python.evaluator.values import (
     MORE,
     UNKNOWN,
@@ -48,6 +48,8 @@ from libaudit.results import GapKind
 _MAX_DEPTH = 48
 _MOST_ROUNDS = 3
 _STEPS_FOR_A_LIBRARY = 10_000
+_SHARE_OF_AN_OPENER = 50
+"""One in so many of its steps counts against its caller, so that a loop of such calls still ends."""
 _STEPS_FOR_A_VALUE = 1500
 """For a call that can load nothing. Past them its result is UNKNOWN."""
 
@@ -178,10 +180,25 @@ def _call_library(ev: Evaluator, function: Function, arguments: Sequence[Value],
         ev.steps_left, ev.is_brief, ev.frame, ev.line = outer
 
 
+def _call_opener(ev: Evaluator, function: Function, arguments: Sequence[Value], keywords: Table) -> Value:
+    """From skimmed code. It takes the name from tables and listings, for which it needs steps of its own."""
+    outer = ev.steps_left, ev.frame, ev.line
+    ev.steps_left = MAX_STEPS
+    try:
+        with ev.followed(briefly=False):
+            return _call_function(ev, function, arguments, keywords)
+    except OutOfSteps:
+        _, ev.frame, ev.line = outer
+        ev.ask(OpenUnknown())
+        ev.gap(GapKind.SOURCE, "a call that opens a library takes too many steps to follow")
+        return _pass_over(arguments)
+    finally:
+        ev.steps_left = outer[0] - (MAX_STEPS - ev.steps_left) // _SHARE_OF_AN_OPENER
+
+
 def _call_function(ev: Evaluator, function: Function, arguments: Sequence[Value], keywords: Table) -> Value:
     if ev.is_brief and opens_by_itself(function.frame.statement):
-        with ev.followed(briefly=False):  # it takes the name from tables and helpers
-            return _call_function(ev, function, arguments, keywords)
+        return _call_opener(ev, function, arguments, keywords)
     is_own = function.frame.namespace.is_application
     given = (*arguments, *keywords.values())
     acts = is_own or any(value_acts(ev, item) for item in (function, *given))

@@ -2,7 +2,12 @@
 
 import builtins
 
-from libaudit.hosts.python.evaluator.activity import acts_when_run, asks_a_hook, follows_everything
+from libaudit.hosts.python.evaluator.activity import (
+    acts_when_run,
+    asks_a_hook,
+    follows_everything,
+    opens_by_itself,
+)
 from libaudit.hosts.python.evaluator.iteration import Stopped
 from libaudit.hosts.python.evaluator.models.registry import MEMBERS
 from libaudit.hosts.python.evaluator.source import Statement
@@ -117,6 +122,10 @@ def _run_now(ev: Evaluator, namespace: Namespace, statement: Statement, budget: 
         raised.let_go()
         # Either a misreading or a plain Python error, and what follows is worth auditing in both cases.
         ev.process.note_plain_error(raised.place)
+        if _ends_a_search(raised):
+            _give_up(
+                ev, frame, "a function that looks for a library gives up, for a reason that is not known"
+            )
         _forget(namespace, statement)
     except (OutOfSteps, RecursionError):
         if budget == MAX_STEPS or statement.acts_plainly:
@@ -126,6 +135,14 @@ def _run_now(ev: Evaluator, namespace: Namespace, statement: Statement, budget: 
         _forget(namespace, statement)
     except CONFUSIONS as error:
         _give_up(ev, frame, f"the statement could not be followed ({type(error).__name__})")
+
+
+def _ends_a_search(raised: Raised) -> bool:
+    """One that goes through folders by hand has no failed load to show for it."""
+    match raised.place:
+        case (Statement(defines=str()) as function, _):
+            return opens_by_itself(function)
+    return False
 
 
 def _give_up(ev: Evaluator, frame: Frame, reason: str) -> None:

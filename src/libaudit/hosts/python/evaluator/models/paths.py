@@ -207,10 +207,8 @@ def _start_program(ev: Evaluator, words: Value, **options: Value) -> Value:
     )
     if not is_sought or on_windows(ev) or _which(ev, name) is not None:
         return UNKNOWN
-    own = os.path.join(
-        ev.environment.interpreter.prefix or os.sep, "bin", str(name)
-    )  # on PATH once activated
-    return UNKNOWN if ev.environment.files.is_file(own) else ev.stumble("FileNotFoundError")
+    once_activated = os.path.join(ev.environment.interpreter.prefix or os.sep, "bin", str(name))
+    return UNKNOWN if ev.environment.files.is_file(once_activated) else ev.stumble("FileNotFoundError")
 
 
 @models("builtins.open", "io.open", "codecs.open", "pathlib.Path.open")
