@@ -12,6 +12,7 @@ import pytest
 from libaudit.hosts.python.frozen import bytecode
 from libaudit.hosts.python.frozen.outlines import outline
 from libaudit.hosts.python.frozen.unmarshal import unmarshal
+from tests.support.tools import other_pythons
 
 SOURCE = (
     "".join(f"name{n} = {n}.5, {n}j, 2**70 + {n}, x[1:{n}], x in {{1, 2}}\n" for n in range(300))
@@ -53,7 +54,7 @@ PRESENT = {
 PYTHONS = [
     sys.executable,
     *glob.glob(os.path.expanduser("~/.pyenv/versions/3.*/bin/python")),
-    *filter(None, os.environ.get("LIBAUDIT_TEST_PYTHONS", "").split(os.pathsep)),
+    *other_pythons(),
 ]
 
 

@@ -47,3 +47,13 @@ def offline(*command):
         "-",
         *map(str, command),
     ]
+
+
+def other_pythons():
+    """The interpreters that LIBAUDIT_TEST_PYTHONS names."""
+    return list(filter(None, os.environ.get("LIBAUDIT_TEST_PYTHONS", "").split(os.pathsep)))
+
+
+def python_of(version):
+    name = f"python{version}"
+    return next((python for python in other_pythons() if python.endswith(name)), None) or tool(name)

@@ -30,7 +30,7 @@ from libaudit.hosts.python.loading import Context, has_broken_extension
 from libaudit.hosts.python.memory import Recording, state_of
 from libaudit.hosts.python.modules import Module, finder_of, is_standard
 from libaudit.hosts.python.native_imports import Ground
-from libaudit.hosts.python.standard_library import has_no_file
+from libaudit.hosts.python.standard_library import is_built_in, is_registered
 from libaudit.loader.records import LoadedObject, Mode
 from libaudit.process.run import Attempt, Caught, Request, Run
 from libaudit.results import GapKind
@@ -188,7 +188,11 @@ class Importing:
             places = tuple(place.item if type(place) is Maybe else place for place in places)
             known_places = tuple(place for place in places if isinstance(place, str))
         found = self._finder.search(parent, last, known_places)
-        if found is None and has_no_file(self.run.environment, name, parent if package else None):
+        if found is None and (
+            is_registered(self.run.environment, name, parent)
+            if package and parent
+            else is_built_in(self.run.environment, name)
+        ):
             return state.modules.setdefault(name, Ref(name))
         return (
             found

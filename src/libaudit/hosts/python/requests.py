@@ -7,7 +7,7 @@ from libaudit.errors import UsageError
 from libaudit.files.system import is_within
 from libaudit.hosts.python.known import find_module
 from libaudit.hosts.python.modules import Module, finder_of
-from libaudit.hosts.python.standard_library import STANDARD_MODULES, has_no_file
+from libaudit.hosts.python.standard_library import is_registered, is_standard_name
 from libaudit.memo import remembered
 from libaudit.packages.distributions import Distribution
 from libaudit.packages.environment import Environment
@@ -107,9 +107,10 @@ def request_named(environment: Environment, name: str) -> Request:
         return Request(paths[0] if paths else name, is_library=True)
     package, _, last = name.rpartition(".")
     parent = find_module(environment, package) if package else None
-    if parent and (not parent.folders or has_no_file(environment, name, parent)):
+    if parent and (not parent.folders or is_registered(environment, name, parent)):
         return Request(parent.name)
-    if name.partition(".")[0] in STANDARD_MODULES and not (parent and parent.folders):
+    is_standard = is_standard_name(name.partition(".")[0], environment.interpreter.version)
+    if is_standard and not (parent and parent.folders):
         return Request(name)  # compiled into the interpreter
     if distribution := environment.distribution(canonical_name(name)):
         modules = [module.name for module in top_level_modules(environment, distribution)]

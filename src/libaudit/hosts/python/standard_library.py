@@ -8,7 +8,26 @@ from libaudit.hosts.python.modules import Module, is_standard, source_text
 from libaudit.memo import remembered
 from libaudit.packages.environment import Environment
 
-STANDARD_MODULES = sys.stdlib_module_names
+_ADDED_IN = {
+    9: "graphlib zoneinfo _zoneinfo",
+    11: "tomllib _tokenize _typing",
+    12: "_pydatetime _pylong _sha2 _wmi",
+    13: "_android_support _apple_support _colorize _interpchannels _interpqueues _interpreters _ios_support "
+    "_opcode_metadata _pyrepl _suggestions _sysconfig",
+    14: "annotationlib compression _ast_unparse _hmac _py_warnings _remote_debugging _types _zstd",
+    15: "profiling _math_integer",
+}
+_REMOVED_IN = {
+    12: "asynchat asyncore distutils imp smtpd _bootsubprocess _sha256 _sha512",
+    13: "aifc audioop cgi cgitb chunk crypt imghdr lib2to3 mailcap msilib nis nntplib ossaudiodev pipes "
+    "sndhdr spwd sunau telnetlib uu xdrlib _crypt _msi",
+    14: "_compression",
+    15: "sre_compile sre_constants sre_parse",
+}
+_FIRST = {name: (3, minor) for minor, names in _ADDED_IN.items() for name in names.split()}
+_GONE = {name: (3, minor) for minor, names in _REMOVED_IN.items() for name in names.split()}
+STANDARD_MODULES = sys.stdlib_module_names.union(_FIRST, _GONE)
+"""Of any release, so that it does not matter which one runs libaudit."""
 _REGISTRATION = re.compile(r"""sys\.modules\[["']([\w.]+)["']\] *=[^=]""")
 _BUILT_IN = frozenset(
     {"sys", "builtins", "marshal", "time", "itertools", "errno", "atexit", "faulthandler", "gc", "zipimport"}
@@ -18,10 +37,8 @@ _POSIX_ONLY = frozenset(["posix", "pwd", "grp", "fcntl", "termios", "resource", 
 _WINDOWS_ONLY = frozenset(["nt", "winreg", "msvcrt", "winsound", "_winapi", "_overlapped", "_wmi"])
 
 
-def has_no_file(environment: Environment, name: str, package: Module | None) -> bool:
-    """Built in, or put into `sys.modules` by its package, as `collections.abc` is from Python 3.13."""
-    if package is None:
-        return "." not in name and is_built_in(environment, name)
+def is_registered(environment: Environment, name: str, package: Module) -> bool:
+    """Put into `sys.modules` by its package, as `collections.abc` is from Python 3.13."""
     return is_standard(environment, package) and name in _registered_by(environment, package)
 
 
@@ -36,7 +53,12 @@ def is_built_in(environment: Environment, name: str) -> bool:
         return True
     if name in _WINDOWS_ONLY or name in _POSIX_ONLY:
         return (environment.platform.system == "windows") == (name in _WINDOWS_ONLY)
-    if not environment.interpreter.standard_library:
-        return name in STANDARD_MODULES
-    is_modelled = name in MEMBERS and name not in ("imp", "distutils")  # these two have left
-    return name in _BUILT_IN or ((is_modelled or name.startswith("_")) and name in STANDARD_MODULES)
+    if not is_standard_name(name, environment.interpreter.version):
+        return False
+    is_unseen = not environment.interpreter.standard_library
+    return is_unseen or name in _BUILT_IN or name in MEMBERS or name.startswith("_")
+
+
+def is_standard_name(name: str, version: tuple[int, int] | None) -> bool:
+    version = version or sys.version_info[:2]
+    return name in STANDARD_MODULES and _FIRST.get(name, (0, 0)) <= version < _GONE.get(name, (4, 0))

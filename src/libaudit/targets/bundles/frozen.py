@@ -19,7 +19,7 @@ from libaudit.hosts.python.environment.inventory import native_files
 from libaudit.hosts.python.frozen import bytecode
 from libaudit.hosts.python.frozen.outlines import as_uncalled, imported_by, outline
 from libaudit.hosts.python.frozen.unmarshal import Code, unmarshal
-from libaudit.hosts.python.standard_library import STANDARD_MODULES
+from libaudit.hosts.python.standard_library import is_standard_name
 from libaudit.loader.system import has_system_for
 from libaudit.packages.distributions import Distribution
 from libaudit.packages.environment import Environment
@@ -137,7 +137,7 @@ class _Unpacker:
         for name, (kind, code) in modules.items():
             if name in present and code:
                 parts = name.split(".")
-                path = os.path.join(library if parts[0] in STANDARD_MODULES else top, *parts)
+                path = os.path.join(library if is_standard_name(parts[0], version) else top, *parts)
                 path = os.path.join(path, "__init__.py") if kind == _PACKAGE else f"{path}.py"
                 self._write(path, outline(code, version, package_of(name), present))
         scripts = list(self._scripts())
@@ -145,7 +145,8 @@ class _Unpacker:
         # Its own code is the scripts, and the packages of plain Python that they import.
         bodies = [body for code in scripts for body in (code, *bytecode.functions_in(code))]
         later = imported_by(bodies, version, "", present)
-        own = {name.partition(".")[0] for name in later} - STANDARD_MODULES - {e[0] for e in extensions}
+        tops = {name.partition(".")[0] for name in later} - {e[0] for e in extensions}
+        own = {name for name in tops if not is_standard_name(name, version)}
         for name, (_, code) in modules.items():
             if code and name.partition(".")[0] in own:
                 later += imported_by(bytecode.functions_in(code), version, package_of(name), present)

@@ -16,6 +16,7 @@ from libaudit.hosts.python.evaluator.values import (
     UNSET,
     Bound,
     Class,
+    Deferred,
     Descriptor,
     Either,
     Function,
@@ -81,7 +82,7 @@ def acts_when_run(ev: Evaluator, namespace: Namespace, statement: Statement, is_
             return True
     elif namespace.is_standard:
         return "import " in statement.text and not statement.text.startswith("if __name__")
-    elif is_watched:
+    elif is_watched or (namespace.lazy_names and _uses_a_lazy_name(namespace, statement.code)):
         return True
     elif ev.is_brief:
         return statement.acts_plainly or _any_acts(ev, namespace, statement.leads, None)
@@ -95,12 +96,28 @@ def acts_when_run(ev: Evaluator, namespace: Namespace, statement: Statement, is_
 
 
 def asks_a_hook(ev: Evaluator, namespace: Namespace, definition: Statement) -> bool:
-    """Whether its bases or decorators take a name from a lazy package."""
-    for lead in () if namespace.is_standard else definition.leads:
+    """Whether its bases or decorators use a lazy import, or take a name from a lazy package."""
+    if namespace.is_standard:
+        return False
+    for lead in definition.leads:
         found, way, rest = look_up_as_it_is(namespace, lead)
         if (found is UNSET and _ends_at_a_hook(way)) or (rest and ev.original_of(found)):
             return True
-    return False
+        if type(found) is Member and type(found.holder) is Deferred:
+            return True
+    return bool(namespace.lazy_names) and _uses_a_lazy_name(namespace, _outside_functions(definition))
+
+
+def _outside_functions(definition: Statement) -> str:
+    """Its header, and a class's own statements. An annotation among them costs only the time to run it."""
+    code = definition.code
+    if level := definition.indent:
+        return re.sub(rf"\n{level}[ \t].*", "", code)
+    return code.partition(":\n")[0]
+
+
+def _uses_a_lazy_name(namespace: Namespace, code: str) -> bool:
+    return any(name.partition(".")[0] in namespace.lazy_names for name in names_in(code))
 
 
 def _ends_at_a_hook(way: list[Namespace]) -> bool:
@@ -170,6 +187,8 @@ def value_acts(ev: Evaluator, value: Value, seen: "_Search | None" = None) -> bo
     if isinstance(value, Descriptor):
         return value_acts(ev, value.function, seen)
     if isinstance(value, Member):
+        if isinstance(value.holder, Deferred):
+            return not (seen and ev.is_brief)
         if isinstance(value.holder, Postponed):
             return _definition_acts(ev, value.holder.frame.namespace, value.holder.frame.statement, seen)
         return _name_acts(ev, value.holder, value.name, seen)

@@ -3,7 +3,7 @@
 import importlib
 import pkgutil
 
-from libaudit.hosts.python.evaluator import attributes, calls, expressions, imports, models, statements
+from libaudit.hosts.python.evaluator import attributes, calls, expressions, lazy_imports, models, statements
 from libaudit.hosts.python.evaluator.state import Evaluator
 
 for _module in pkgutil.iter_modules(models.__path__):
@@ -16,4 +16,4 @@ class WholeEvaluator(Evaluator):
     assign = statements.assign
     call = calls.call
     lookup = attributes.lookup
-    run_import = imports.run_import
+    run_import = lazy_imports.run_import

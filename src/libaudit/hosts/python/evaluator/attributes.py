@@ -19,6 +19,7 @@ from libaudit.hosts.python.evaluator.values import (
     UNSET,
     Bound,
     Class,
+    Deferred,
     Descriptor,
     Either,
     Function,
@@ -61,6 +62,8 @@ def lookup(ev: Evaluator, holder: Value, name: str) -> Value:
         return _of_class(ev, holder, name)
     if isinstance(holder, Postponed):
         return defined(ev, holder)
+    if isinstance(holder, Deferred):
+        return _imported(ev, holder)
     if isinstance(holder, Library):
         return libraries.symbol(ev, holder, name)
     if isinstance(holder, Function):
@@ -76,6 +79,16 @@ def lookup(ev: Evaluator, holder: Value, name: str) -> Value:
         options = [option for option in holder.options if option is not None]
         return one_of(ev, [partial(_or_unknown, ev, option, name) for option in options])
     return data.attribute(holder, name)
+
+
+def _imported(ev: Evaluator, lazy: Deferred) -> Value:
+    if lazy.is_loading:
+        return UNKNOWN
+    lazy.is_loading = True
+    try:
+        return lazy.load(ev)
+    finally:
+        lazy.is_loading = False
 
 
 def _or_unknown(ev: Evaluator, holder: Value, name: str) -> Value:

@@ -12,11 +12,12 @@ from libaudit.hosts.python.evaluator.lazy_names import demanding
 from libaudit.hosts.python.evaluator.source import Statement
 from libaudit.hosts.python.evaluator.state import Evaluator
 from libaudit.hosts.python.evaluator.steps import Absent, Import
-from libaudit.hosts.python.evaluator.toplevel import may_have_more, read_global
+from libaudit.hosts.python.evaluator.toplevel import may_have_more, read_global, resolved
 from libaudit.hosts.python.evaluator.values import (
     UNKNOWN,
     UNREAD_MODULE,
     UNSET,
+    Deferred,
     Frame,
     Instance,
     Member,
@@ -66,43 +67,29 @@ def run_import(ev: Evaluator, statement: ImportStatement, frame: Frame) -> None:
     namespace = frame.namespace
     if origin is None:
         for name, alias in imported:
-            module, top = (
-                UNKNOWN if _is_lazy(ev, name, frame) else import_name(ev, name),
-                name.partition(".")[0],
-            )
+            module, top = import_name(ev, name), name.partition(".")[0]
             if not alias and top != name and module is not UNKNOWN:
                 module = import_name(ev, top)
             names.write(ev, alias or top, module, frame)
         return
     full_name = absolute_name(namespace.values.get("__package__"), level, origin) if level else origin
-    full_name = full_name if full_name and not _is_lazy(ev, full_name, frame) else None
     module = import_name(ev, full_name) if full_name else UNKNOWN
     values, writers = namespace.values, namespace.writers
     for name, alias in imported:
         if name == "*":
             _import_all(ev, module, namespace)
             continue
-        if full_name and (module is UNKNOWN or type(module) is Instance):
-            value = _from_stand_in(ev, module, full_name, name)
-        else:
-            value = import_from(ev, module, name)
-        name = alias or name
+        value, name = member_of(ev, module, full_name, name), alias or name
         if frame.variables is None and ev.journal is None and name not in values and name not in writers:
             values[name] = value  # as for tens of thousands in a scan
         else:
             names.write(ev, name, value, frame)
 
 
-def _is_lazy(ev: Evaluator, name: str, frame: Frame) -> bool:
-    """PEP 810: outside functions and `try`, the modules that `__lazy_modules__` lists load at first use."""
-    namespace = frame.namespace
-    if "__lazy_modules__" not in namespace.writers and "__lazy_modules__" not in namespace.values:
-        return False
-    if frame.variables is not None or any(guard.frame is frame for guard in ev.guards):
-        return False
-    listed = read_global(ev, namespace, "__lazy_modules__")
-    is_new = (ev.environment.interpreter.version or (3, 0)) >= (3, 15)
-    return is_new and (not isinstance(listed, (list, tuple)) or name in listed)
+def member_of(ev: Evaluator, module: Value, full_name: str | None, name: str) -> Value:
+    if full_name and (module is UNKNOWN or type(module) is Instance):
+        return _from_stand_in(ev, module, full_name, name)
+    return import_from(ev, module, name)
 
 
 def import_from(ev: Evaluator, module: Value, name: str) -> Value:
@@ -114,6 +101,10 @@ def import_from(ev: Evaluator, module: Value, name: str) -> Value:
             return child
     elif isinstance(module, Namespace):
         value = module.values.get(name, UNSET)
+        if type(value) is Member and type(value.holder) is Deferred:
+            if not value.holder.is_loading:
+                return resolved(ev, value)
+            value = UNSET  # a package takes its own submodule lazily
         # A package's own attribute for a submodule may be left from another scenario.
         is_own = name in module.writers or (value is not UNSET and not isinstance(value, Namespace))
         if is_own:
@@ -206,8 +197,9 @@ def _import_all(ev: Evaluator, module: Value, into: Namespace) -> None:
                     not module.stars or may_have_more(module) or read_global(ev, module, name) is UNSET
                 ):
                     import_from(ev, module, name)
-    # What the module had under these names is replaced.
-    for name in (into.values.keys() | into.writers.keys()) & (module.values.keys() | module.writers.keys()):
+    # What the module had under these names is replaced, and a lazy import is made.
+    replaced = (into.values.keys() | into.writers.keys()) & (module.values.keys() | module.writers.keys())
+    for name in (*replaced, *sorted(module.lazy_names)):
         if isinstance(name, str) and not name.startswith("_") and module is not into:
             listed = read_global(ev, module, "__all__")
             if not isinstance(listed, (list, tuple)) or name in listed:

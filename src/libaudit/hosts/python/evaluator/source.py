@@ -11,7 +11,7 @@ from typing import Self
 from libaudit.files.sightings import note
 from libaudit.files.system import FileSystem
 from libaudit.hosts.python.evaluator.bodies import parse_around_functions, parse_header
-from libaudit.hosts.python.evaluator.newer_syntax import in_older_syntax
+from libaudit.hosts.python.evaluator.newer_syntax import in_older_syntax, with_lazy_imports
 from libaudit.hosts.python.modules import Module
 from libaudit.hosts.python.text import read_ahead
 from libaudit.hosts.python.text.long_strings import Masked, mask
@@ -178,7 +178,9 @@ class Source:
 
     def parse(self, text: str) -> list[ast.stmt] | None:
         text = self.masked().restored(text)
-        return _parse(text) or _parse(in_older_syntax(text))
+        if tree := _parse(text):
+            return tree
+        return (tree := _parse(in_older_syntax(text))) and with_lazy_imports(tree)
 
 
 @remembered

@@ -170,7 +170,8 @@ class Evaluator(ABC):
         """An attribute, or UNSET."""
 
     @abstractmethod
-    def run_import(self, statement: ImportStatement, frame: Frame) -> None: ...
+    def run_import(self, statement: ImportStatement, frame: Frame, has_keyword: bool = False) -> None:
+        """The keyword is `lazy`."""
 
     def ask(self, step: Step) -> Value:
         return self.process.ask(step, self.sure)

@@ -83,7 +83,8 @@ def _delete(ev: Evaluator, node: ast.Delete, frame: Frame) -> None:
 
 def _import(ev: Evaluator, node: ast.Import | ast.ImportFrom, frame: Frame) -> None:
     origin, level = (node.module or "", node.level) if isinstance(node, ast.ImportFrom) else (None, 0)
-    ev.run_import((origin, level, tuple((alias.name, alias.asname) for alias in node.names)), frame)
+    imported = tuple((alias.name, alias.asname) for alias in node.names)
+    ev.run_import((origin, level, imported), frame, bool(getattr(node, "is_lazy", False)))
 
 
 def _if(ev: Evaluator, node: ast.If, frame: Frame) -> Flow:

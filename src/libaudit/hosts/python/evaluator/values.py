@@ -103,6 +103,10 @@ class Namespace:
     horizon: int = 0
     """The index of the statement that runs, since it must not see what comes after it."""
     caught_up: dict[str, int] = field(default_factory=dict)
+    lazy_names: frozenset[str] = frozenset()
+    """Those that its lazy imports bind."""
+    lazy_modules: tuple[str, ...] = ()
+    """The whole names in its `lazy import a.b`."""
 
     def has(self, name: str) -> bool:
         """Bound already, or by a statement that waits."""
@@ -113,8 +117,17 @@ class Namespace:
 class Member:
     """What `from module import name` binds, or a method's `def`. It is looked up only when it is used."""
 
-    holder: "Namespace | Postponed"
+    holder: "Namespace | Postponed | Deferred"
     name: str
+
+
+@dataclass(eq=False, slots=True)
+class Deferred:
+    """A lazy import. It is made at every use, since each process that shares the module has to see it."""
+
+    load: Callable[[Any], Value]
+    """Takes the evaluator."""
+    is_loading: bool = False
 
 
 @dataclass(eq=False, slots=True)
