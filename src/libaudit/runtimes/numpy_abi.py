@@ -75,7 +75,7 @@ def needs_numpy_to_start(module: Binary) -> bool:
     if imports_types(module):
         return True
     complaints = texts_present(module, *_GIVING_UP) if build_of(module) else ()
-    answers = (any(reaches_text(module, start, text) for text in complaints) for start in _starts_of(module))
+    answers = (reaches_text(module, start, *complaints) for start in _starts_of(module))
     return bool(complaints) and set(answers) == {True}
 
 

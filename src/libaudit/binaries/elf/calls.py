@@ -63,9 +63,9 @@ def texts_passed_to(binary: Binary, function: str, texts: Collection[str]) -> li
     return list(passed)
 
 
-def places_using(binary: Binary, text: str, parts: list[Part]) -> Iterator[int]:
-    """The address of each instruction that takes that of this string."""
-    return (segment.address + load.start() for _, segment, _, load in _uses_of(binary, [text], parts))
+def places_using(binary: Binary, texts: Iterable[str], parts: list[Part]) -> Iterator[int]:
+    """The address of each instruction that takes that of one of these strings."""
+    return (segment.address + load.start() for _, segment, _, load in _uses_of(binary, texts, parts))
 
 
 def read_parts(binary: Binary) -> list[Part]:

@@ -27,8 +27,8 @@ _TRANSFER = re.compile(rb"(?=(\xe8|\xe9|\xff\x15|\xff\x25)(.{4})|(\xeb)(.))", re
 """Calls and jumps, among other bytes that look like them and lead to no function's start."""
 
 
-def reaches_text(binary: Binary, function: str, text: str) -> bool | None:
-    """Whether the exported function comes to one that uses the string. None where the file does not tell."""
+def reaches_text(binary: Binary, function: str, *texts: str) -> bool | None:
+    """Whether the exported function comes to one that uses one of them. None where the file does not tell."""
     if not has_readable_code(binary) or not binary.defines(function):
         return None
     try:
@@ -39,7 +39,7 @@ def reaches_text(binary: Binary, function: str, text: str) -> bool | None:
         binary.damage.append(str(damage))
         return None
     parts = read_parts(binary)
-    users = {bisect_right(starts, place) - 1 for place in places_using(binary, text, parts)}
+    users = {bisect_right(starts, place) - 1 for place in places_using(binary, texts, parts)}
     numbers = {start: number for number, start in enumerate(starts)}
     first = numbers.get(binary.symbols.address_of(function))
     if first is None or not users:

@@ -250,11 +250,8 @@ def _steps_for(ev: Evaluator, function: Function, acts: bool) -> int:
 def _is_a_side_call(ev: Evaluator, function: Function) -> bool:
     """A module is watched for its own loads and failures, which is no reason to follow others further."""
     caller, home = ev.frame.namespace, function.frame.namespace
-    if (
-        home.module.lineage[0] is caller.module.lineage[0]
-        or not caller.source
-        or follows_everything(ev, home)
-    ):
+    is_own = home.module.lineage[0] is caller.module.lineage[0]
+    if is_own or not caller.source or follows_everything(ev, home):
         return False
     if caller.source.opens_libraries:  # a small package may be its helper in finding them
         return is_skimmed(ev, home) and not leads_to_opening(ev, function)

@@ -111,10 +111,11 @@ def _run_now(ev: Evaluator, namespace: Namespace, statement: Statement, budget: 
     try:
         if statement.plain_import:
             ev.run_import(statement.plain_import, frame)
-        elif (tree := statement.tree_to_run()) is None:
-            _give_up(ev, frame, "the statement does not parse")
-        else:
+            return
+        if (tree := statement.tree_to_run()) is not None:
             ev.run(tree, frame)
+            return
+        _give_up(ev, frame, "the statement does not parse")
     except Raised as raised:
         is_over = namespace.is_application and not ev.handler_of(raised.error) and ev.process.survives(raised)
         if not is_over and (raised.is_native or ev.handler_of(raised.error)):
@@ -126,19 +127,18 @@ def _run_now(ev: Evaluator, namespace: Namespace, statement: Statement, budget: 
             _give_up(
                 ev, frame, "a function that looks for a library gives up, for a reason that is not known"
             )
-        _forget(namespace, statement)
     except (OutOfSteps, RecursionError):
         if budget == MAX_STEPS or statement.acts_plainly:
             _give_up(ev, frame, "the statement takes too many steps to follow")
             if not namespace.is_standard:
                 ev.ask(OpenUnknown())  # the rest of it may open what a later import needs
-        _forget(namespace, statement)
     except CONFUSIONS as error:
         _give_up(ev, frame, f"the statement could not be followed ({type(error).__name__})")
+    _forget(namespace, statement)
 
 
 def _ends_a_search(raised: Raised) -> bool:
-    """One that goes through folders by hand has no failed load to show for it."""
+    """A function that opens libraries has raised it, having found none to try."""
     match raised.place:
         case (Statement(defines=str()) as function, _):
             return opens_by_itself(function)
@@ -148,7 +148,6 @@ def _ends_a_search(raised: Raised) -> bool:
 def _give_up(ev: Evaluator, frame: Frame, reason: str) -> None:
     ev.frame, ev.line, ev.sure, ev.journal = frame, 1, True, None
     ev.gap(GapKind.SOURCE, reason)
-    _forget(frame.namespace, frame.statement)
 
 
 def _forget(namespace: Namespace, statement: Statement) -> None:
