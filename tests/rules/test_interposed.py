@@ -206,3 +206,29 @@ def test_a_global_zlib_harms_only_streams_that_also_reach_an_unlike_one(venv, re
     linked = {"needs": ["libnew.so"], "runpath": "$ORIGIN", "module": "_core"}
     user.file("_core.abi3.so", bytes(SharedObject(symbols=list(map(reference, calls)), **linked)))
     assert only(venv.scan("eager", "user"), "symbol-interposed").severity == ("warning" if breaks else "note")
+
+
+@pytest.mark.parametrize("links", [True, False])
+def test_a_library_shares_its_common_blocks_with_its_users(venv, links):
+    base = venv.package("base")
+    library = base.library("libbase.so", "common_block.c", defines=["DEFINES=answer"])
+    base.extension("caller.c", links=[library])
+    user = venv.package("eager", GLOBAL.format("libuser.so") + "ctypes.CDLL(None).count()\n")
+    options = {"links": [library], "runpath": base.folder} if links else {}
+    user.library("libuser.so", "common_block.c", defines=["DEFINES=count"], **options)
+    assert venv.run("import eager, base; print(base.call())").stdout == "2\n"
+    assert alarms(venv.scan("eager", "base")) == ["warning symbol-interposed"] * (not links)
+
+
+@pytest.mark.parametrize("is_blas", [True, False])
+def test_two_whole_blas_libraries_call_for_one_of_them(venv, tmp_path, is_blas):
+    marks = ("openblas_get_config", "MKL_Get_Version") if is_blas else ("one_mark", "other_mark")
+    one, other = ([f"-Wl,--defsym={mark}=answer"] for mark in marks)
+    shared = compile_library(tmp_path / "lib/libsteps.so.1", "self_calls.c", defines=["VALUE=1"], flags=one)
+    first = venv.package("first")
+    own = first.library("libfast.so", "self_calls.c", defines=["VALUE=2"], flags=other)
+    first.extension("caller.c", links=[own, shared], runpath=f"$ORIGIN:{shared.parent}")
+    venv.package("user").extension("caller.c", links=[shared], runpath=shared.parent)
+    assert venv.run("import first, user; print(user.call())").stdout == "222\n"
+    advice = only(venv.scan("first", "user"), "symbol-interposed").remedies[-1].summary
+    assert advice.startswith("install builds that use only one of" if is_blas else "link ")

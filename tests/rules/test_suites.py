@@ -74,3 +74,31 @@ def test_a_shell_of_many_modules_is_of_use_while_most_of_them_load(venv, tmp_pat
             model.read_bytes().replace(model.name[:6].encode(), b"Part%02d" % number),
         )
     assert alarms(venv.scan()) == expected
+
+
+@pytest.mark.parametrize("fault", ["library", "numpy"])
+@pytest.mark.parametrize(
+    ("folders", "working", "guarded", "is_error"),
+    [("abc", 1, False, True), ("abc", 3, False, False), ("aab", 1, False, False), ("abc", 1, True, False)],
+)
+def test_a_package_whose_subpackages_mostly_fail_is_of_no_use(
+    venv, tmp_path, fault, folders, working, guarded, is_error
+):
+    venv.package("numpy", "", "2.0.2").extension(name="_core/_multiarray_umath")
+    gone = compile_library(tmp_path / "libgone.so.1", "provider.c")
+    science = venv.package("science", "from . import _fine0\n")
+    for number in range(working):
+        science.extension(name=f"_fine{number}")
+    for number, folder in enumerate(folders):
+        statement, name = f"from . import _part{number}", f"{folder}/_part{number}"
+        source = f"try:\n    {statement}\nexcept ImportError:\n    pass" if guarded else statement
+        science.file(f"{folder}/__init__.py", source)
+        if fault == "numpy":
+            science.extension("numpy_user.c", name=name, defines=['CORE="numpy.core"'])
+        else:
+            science.extension("caller.c", name=name, links=[gone])
+    errors = [finding for finding in venv.scan().findings if finding.severity == "error"]
+    assert [finding.imports for finding in errors] == [("science.a",)] * is_error
+    if fault == "library":
+        assert not venv.run("import science").returncode
+        assert bool(venv.run("import science.a").returncode) != guarded

@@ -34,6 +34,11 @@ def identify(binary: Binary) -> str | None:
     return name
 
 
+def is_whole(binary: Binary) -> bool:
+    """A BLAS library, and not a module with a static copy of one."""
+    return binary.soname is not None and any(any(map(binary.defines, marks)) for marks in _MARKS.values())
+
+
 def calls_among(names: Iterable[str]) -> bool:
     return any(map(_CALL.fullmatch, names))
 

@@ -12,7 +12,7 @@ from libaudit.binaries.elf.tables import SymbolTable
 from libaudit.binaries.elf.versions import INDEX_MASK
 
 STB_GLOBAL, STB_WEAK, STB_GNU_UNIQUE = 1, 2, 10
-STT_TLS, STT_GNU_IFUNC, SHN_ABS, STV_PROTECTED = 6, 10, 0xFFF1, 3
+STT_OBJECT, STT_TLS, STT_GNU_IFUNC, SHN_ABS, STV_PROTECTED = 1, 6, 10, 0xFFF1, 3
 HIDDEN_VERSION = 0x8000
 
 
@@ -36,6 +36,7 @@ _VAGUE = _selector(lambda info: info >> 4 in (STB_WEAK, STB_GNU_UNIQUE))
 _WEAK = _selector(lambda info: info >> 4 == STB_WEAK)
 _UNIQUE = _selector(lambda info: info >> 4 == STB_GNU_UNIQUE)
 _INDIRECT = _selector(lambda info: info & 15 == STT_GNU_IFUNC)
+_VARIABLE = _selector(lambda info: info & 15 == STT_OBJECT)
 _NO_TYPE = 0xFFFFFFFF
 # G50 and G55: the initial-exec and the TLSDESC relocation of each machine.
 _TLS_RELOCATIONS = {
@@ -76,6 +77,10 @@ class ElfSymbols:
     @cached_property
     def unique(self) -> frozenset[str]:
         return self._exported_with(_UNIQUE)
+
+    @cached_property
+    def variables(self) -> frozenset[str]:
+        return self._exported_with(_VARIABLE)
 
     @cached_property
     def indirect(self) -> frozenset[str]:

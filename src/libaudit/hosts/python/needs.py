@@ -1,21 +1,25 @@
 """Which modules a distribution is of no use without, beyond its top-level ones."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from libaudit.hosts.python.evaluator.source import source_of
 from libaudit.hosts.python.modules import Module, finder_of
+from libaudit.hosts.python.public_names import public_part
 from libaudit.hosts.python.requests import top_level_modules
 from libaudit.hosts.python.standard_library import STANDARD_MODULES
 from libaudit.packages.distributions import Distribution
-from libaudit.process.run import Certainty, Request, Run
+from libaudit.process.run import Certainty, Importer, Request, Run
 
 if TYPE_CHECKING:
     from libaudit.hosts.python.host import PythonHost
 
 _NOT_FOR_USERS = ("_", "test", "conftest", "setup", "example", "bench")
+_TESTS = frozenset({"test", "tests"})
 _FEW_MODULES = 12
+_MAIN_PARTS = 3
 
 
 class Needs:
@@ -46,9 +50,7 @@ class Needs:
         is_spare = folder.kind == "namespace" and folder not in self._roots
         if is_spare and extension.name.rpartition(".")[2] in STANDARD_MODULES:
             return Certainty.PLUGIN  # a packager's stock, for the applications that it builds
-        is_private = any(
-            part.startswith("_") or part in ("test", "tests") for part in extension.name.split(".")
-        )
+        is_private = any(part.startswith("_") or part in _TESTS for part in extension.name.split("."))
         return Certainty.PRIVATE if is_spare or is_private else Certainty.OPTIONAL
 
     def _is_one_of_a_suite(self, extension: Module) -> bool:
@@ -105,6 +107,25 @@ class Needs:
             if failing and 2 * sum(map(sizes.__getitem__, failing)) >= total:
                 return failing[0]
         return None
+
+    def main_parts(self, broken: Collection[Importer]) -> list[str]:
+        """Public modules that stand for a package whose native code is broken throughout, as SciPy's can be.
+
+        Several subpackages must suffer, since builds to choose from, and accelerators, share a folder.
+        """
+        used = [module for module in self._extensions if _TESTS.isdisjoint(module.name.split("."))]
+        parts = defaultdict(list)
+        for module in used:
+            if module in broken and module.name.count(".") > 1:
+                parts[module.lineage[1]].append(module)
+        if len(parts) < _MAIN_PARTS or 2 * sum(module in broken for module in used) <= len(used):
+            return []
+        largest = sorted(parts.values(), key=len, reverse=True)[:_MAIN_PARTS]
+        return list(dict.fromkeys(self._importer_of(modules[0]) for modules in largest))
+
+    def _importer_of(self, extension: Module) -> str:
+        name = self._host.usual_request(Request(extension.name, Certainty.PRIVATE)).name
+        return public_part(name.rpartition(".")[0]) if name == extension.name else name
 
     def _loads(self, extension: Module) -> bool:
         return extension.kind == "extension" and not self._run.process.fork().open(extension.path).problems

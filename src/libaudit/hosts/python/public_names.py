@@ -22,7 +22,7 @@ def public_request(host: Host, request: Request) -> Request:
     module = find_module(host.environment, request.name) if is_private else None
     if module is None:
         return request
-    names = itertools.chain([_public_part(request.name)], _mentioning(host.environment, request.name))
+    names = itertools.chain([public_part(request.name)], _mentioning(host.environment, request.name))
     for name in itertools.islice(filter(None, names), 1 + _MOST_TRIED):
         run = host.run([Request(name)])
         if any(a.is_decided and a.importers[-1:] == (module,) for a in run.attempts):
@@ -30,13 +30,13 @@ def public_request(host: Host, request: Request) -> Request:
     return request
 
 
-def _public_part(name: str) -> str:
+def public_part(name: str) -> str:
     return ".".join(itertools.takewhile(lambda part: not part.startswith("_"), name.split(".")))
 
 
 def _mentioning(environment: Environment, name: str) -> Iterator[str]:
     """The public modules in which imports name its first private part most often."""
-    package = _public_part(name)
+    package = public_part(name)
     private = name[len(package) :].strip(".").partition(".")[0]
     mention = re.compile(rf"\b{re.escape(private)}\b")
     top = find_module(environment, name.partition(".")[0])
@@ -59,5 +59,5 @@ def _import_lines(environment: Environment, top: str, package: str) -> list[tupl
                 pending.append((path, f"{name}.{stem}"))
             elif entry.endswith(".py"):
                 lines = re.findall(rb"(?m)^(?:from|import) .*", files.read_bytes(path) or b"")
-                found += ((_public_part(f"{name}.{stem}"), line.decode("latin-1")) for line in lines)
+                found += ((public_part(f"{name}.{stem}"), line.decode("latin-1")) for line in lines)
     return found

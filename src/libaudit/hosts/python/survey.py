@@ -16,7 +16,7 @@ from libaudit.packages.distributions import Distribution
 from libaudit.packages.layout import NativeFile
 from libaudit.process.contenders import Profile
 from libaudit.process.host import Progress
-from libaudit.process.run import Certainty, Request, Run
+from libaudit.process.run import Attempt, Certainty, Request, Run
 from libaudit.runtimes import numpy_abi
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def survey(host: "PythonHost", progress: Progress) -> list[Profile]:
         runs = list(_runs_of(host, distribution))
         profiles += [Profile(distribution, run) for run in runs]
         gc.collect(0)  # only what is new, so each object is walked once
-        if any(map(_has_broken_module, runs)):
+        if any(any(_broken_in(run)) for run in runs):
             is_standard = distribution.kind == "stdlib"
             users = [d for d in waiting if is_standard or distribution.key in d.required_names(extras=False)]
             waiting = [d for d in waiting if d not in users]
@@ -46,17 +46,19 @@ def survey(host: "PythonHost", progress: Progress) -> list[Profile]:
     return profiles
 
 
-def _has_broken_module(run: Run) -> bool:
-    attempts = (a for a in run.attempts if a.fatal and a.request.certainty >= Certainty.PRIVATE)
-    return any(attempt.importers for attempt in attempts) or _has_module_for_old_numpy(run)
+def _broken_in(run: Run) -> Iterator[Attempt]:
+    yield from (
+        a for a in run.attempts if a.fatal and a.request.certainty >= Certainty.PRIVATE and a.importers
+    )
+    yield from _for_old_numpy(run)
 
 
-def _has_module_for_old_numpy(run: Run) -> bool:
+def _for_old_numpy(run: Run) -> Iterator[Attempt]:
     numpy = numpy_abi.installed_release(run.environment)
-    if numpy is None or numpy[1] < (2,):
-        return False
-    builds = (numpy_abi.build_of(a.outcome.root.binary) for a in run.attempts if a.outcome.root)
-    return any(build and not build.runs_on_numpy_2 for build in builds)
+    for attempt in run.attempts if numpy and numpy[1] >= (2,) else ():
+        build = numpy_abi.build_of(attempt.outcome.root.binary) if attempt.outcome.root else None
+        if build and not build.runs_on_numpy_2:
+            yield attempt
 
 
 def _runs_of(host: "PythonHost", distribution: Distribution) -> Iterator[Run]:
@@ -87,9 +89,11 @@ def _runs_of(host: "PythonHost", distribution: Distribution) -> Iterator[Run]:
     _try_plugins(host, run, [file for file, module in modules.items() if module is None])
     yield run
     # Such a module fails after it has loaded, so a later import of it leaves no trace in the same process.
-    for module in top_level_modules(environment, distribution)[1:] if _has_module_for_old_numpy(run) else ():
+    others = top_level_modules(environment, distribution)[1:] if any(_for_old_numpy(run)) else []
+    broken = {attempt.importers[-1] for attempt in _broken_in(run) if attempt.importers}
+    for name in (*(module.name for module in others), *needs.main_parts(broken)):
         alone = host.start()
-        host.perform(alone, Request(module.name, Certainty.REQUIRED))
+        host.perform(alone, Request(name, Certainty.REQUIRED))
         yield alone
 
 

@@ -26,7 +26,7 @@ from libaudit.rules.drafts import (
     stem_of,
 )
 from libaudit.rules.others.captures import captured, is_twin
-from libaudit.runtimes import zlib
+from libaudit.runtimes import blas, zlib
 from libaudit.wording import counted
 
 _MOST_HOOKS = 2
@@ -106,11 +106,13 @@ def _draft(run: Run, capture: Captured, user: LoadedObject) -> Draft:
         imports=imports,
         terms=names,
         modules=[run.reached_by(user).request.name],
-        proposals=[*remedies.reorder(run, imports), _relinking(library, captor)],
+        proposals=[*remedies.reorder(run, imports), _remedy(library, captor)],
     )
 
 
-def _relinking(library: LoadedObject, captor: LoadedObject) -> Proposal:
+def _remedy(library: LoadedObject, captor: LoadedObject) -> Proposal:
+    if blas.is_whole(library.binary) and blas.is_whole(captor.binary):
+        return Proposal(f"install builds that use only one of {name_of(captor)} and {name_of(library)}")
     its, own = captor.binary.symbols.defined, library.binary.symbols.defined
     is_the_original = captor.binary.soname is not None and len(its) < len(own)
     if is_the_original or stem_of(library.binary) == stem_of(captor.binary):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Literal
 
+from libaudit.binaries.elf.binary import ElfBinary
 from libaudit.loader.process import closure
 from libaudit.loader.records import LoadedObject, Via
 from libaudit.memo import remembered
@@ -62,9 +63,16 @@ def _captures(run: Run) -> list[tuple[LoadedObject, LoadedObject, list[str]]]:
             # The interpreter holds copies of libc's variables, such as stdout, by design.
             others = (binary for binary in own if binary.soname not in _C_LIBRARY)
             meant = frozenset[str]().union(*(bound & binary.symbols.defined for binary in others))
-            if names := captured(user.binary, meant, provider):
+            names = captured(user.binary, meant, provider)
+            if names and not _are_common_blocks(names, user, outsiders[provider]):
                 found.append((user, outsiders[provider], sorted(names)))
     return found
+
+
+def _are_common_blocks(names: frozenset[str], library: LoadedObject, provider: LoadedObject) -> bool:
+    """Each user of a Fortran library defines its COMMON blocks too, and all must come to share one."""
+    is_data = isinstance(library.binary, ElfBinary) and names <= library.binary.symbols.variables
+    return is_data and library in closure([provider])
 
 
 def _zlib_outcome(
