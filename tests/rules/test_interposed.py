@@ -5,6 +5,7 @@ import pytest
 from libaudit.runtimes import cxx
 from tests.support.building import alarms, compile_library, only
 from tests.support.elf_writer import SharedObject, Symbol, reference
+from tests.support.tools import require_system_libraries
 
 GLOBAL = "import ctypes, os\nctypes.CDLL(os.path.dirname(__file__) + '/{}', ctypes.RTLD_GLOBAL)\n"
 ADD_OPTION, CONTEXT = "_ZN4llvm2cl6Option11addArgumentEv", "_ZN4llvm11LLVMContextC1Ev"
@@ -30,6 +31,8 @@ def victim(venv, name, symbol, *defines):
     ],
 )
 def test_what_works_alike_in_every_copy_is_nobodys_own(venv, symbol, counts):
+    if symbol in ("__udivmodti4", "__fixdfti"):
+        require_system_libraries()  # conda's Python starts with libgcc_s, which has them
     eager(venv, symbol)
     victim(venv, "victim", symbol)
     assert venv.run("import eager, victim; print(victim.call())").stdout == "7\n"
