@@ -39,6 +39,28 @@ def test_the_next_sync_of_a_uv_project_keeps_the_fix(outdated, shelf):
     assert tree(project) == before
 
 
+@pytest.mark.parametrize(
+    ("name", "library", "supplier", "requires"),
+    [
+        ("pysdl2", "libSDL2-9.so", "pysdl2-dll", []),
+        ("psycopg", "libpq.so.77", "psycopg-binary", ["psycopg-binary==1.0; extra == 'binary'"]),
+    ],
+)
+def test_a_wheel_that_brings_the_library_becomes_a_dependency(venv, shelf, name, library, supplier, requires):
+    source = f"import ctypes\ntry:\n    import bundle\nexcept ImportError:\n    ctypes.CDLL({library!r})\n"
+    shelf.add(name, "1.0", source=source, requires=requires)
+    for version in ("1.0", "2.0"):
+        shelf.add(supplier.replace("-", "_"), version, module="bundle")
+    project, version = venv.path.parent, "1.0" if requires else "2.0"
+    (project / "pyproject.toml").write_text(f'{HEAD}dependencies = ["{name}"]\n')
+    uv(project, "sync")
+    assert venv.run(f"import {name}").returncode != 0
+    assert moves(applied(venv.path)) == [(supplier, None, version)]
+    assert f'dependencies = ["{name}", "{supplier}=={version}"]' in (project / "pyproject.toml").read_text()
+    uv(project, "sync", "--locked")
+    assert venv.run(f"import {name}").returncode == 0
+
+
 def test_a_pin_is_kept_where_another_fix_exists_and_otherwise_named(outdated, shelf):
     requirements = outdated.path.parent / "requirements.txt"
     requirements.write_text("app\nbase==1.0  # careful\n")

@@ -16,21 +16,26 @@ from libaudit.changes import (
     Replace,
     SetVariable,
     UnloadModule,
+    Upgrade,
 )
 from libaudit.fixing import start_up
 from libaudit.fixing.catalogues import may_move
 from libaudit.fixing.completion import Completion
-from libaudit.fixing.edits import Edit, LastingPreload, LastingVariable, Move, again, away, kind_of
+from libaudit.fixing.edits import Edit, Kind, LastingPreload, LastingVariable, Move, again, away, kind_of
 from libaudit.fixing.needs import Need, bounds_on, needs_in, pin
 from libaudit.fixing.states import Alarm
 from libaudit.packages.alternatives import CPU_BUILDS, HEADLESS_BUILDS
 from libaudit.packages.consistency import replaced_by_pip
+from libaudit.packages.demands import Demand, demands_of
 from libaudit.packages.distributions import Distribution
 from libaudit.packages.environment import Environment
 from libaudit.packages.managers import origin_of
 from libaudit.packages.requirements import requirement_name
 from libaudit.process.run import Request
 from libaudit.results import Severity
+from libaudit.rules.loading.absences import wanted_name
+from libaudit.rules.loading.other_builds import conda_guesses
+from libaudit.targets.as_if import python_distributions
 from libaudit.wording import canonical_name, library_stem
 
 Candidates = Iterator[Sequence[Edit]]
@@ -56,6 +61,10 @@ class Leads:
         drafts = (case.draft for case in self.goal.cases[:_MOST_SUSPECTS])
         return list(dict.fromkeys(tuple(p.changes) for draft in drafts for p in draft.proposals if p.changes))
 
+    @property
+    def _changes(self) -> list[Change]:
+        return [change for changes in self.proposed for change in changes]
+
     @cached_property
     def involved(self) -> list[Distribution]:
         """The one whose import fails, the owners of the libraries, and those that were imported before."""
@@ -69,9 +78,7 @@ class Leads:
         linked = [edge.target.binary.path for edge in edges if edge.target and draft.rule == _LACKS_A_SYMBOL]
         owners = [self.environment.owner(path) for path in filter(None, [*libraries, *imported, *linked])]
         named = [self.environment.distribution(key) for key, _ in self._wishes]
-        named += [
-            c.package for changes in self.proposed for c in changes if isinstance(c, Remove | Reinstall)
-        ]
+        named += [c.package for c in self._changes if isinstance(c, Remove | Reinstall | Upgrade)]
         return [d for d in dict.fromkeys([*owners, *named]) if d and d.is_installed]
 
     @cached_property
@@ -97,7 +104,7 @@ class Leads:
     @cached_property
     def _wishes(self) -> list[tuple[str, str]]:
         """Each package and range of versions that the rule asks for."""
-        texts = (c.requirement for changes in self.proposed for c in changes if isinstance(c, Install))
+        texts = (c.requirement for c in self._changes if isinstance(c, Install))
         named = ((requirement_name(text) or text, text) for text in texts)
         return [(canonical_name(name), text[len(name) :].strip()) for name, text in named]
 
@@ -137,7 +144,7 @@ class Leads:
     @property
     def has_a_plain_way_out(self) -> bool:
         """Then a long search for a release is not worth its downloads."""
-        changes = [change for changes in self.proposed for change in changes]
+        changes = self._changes
         is_swap = any(isinstance(change, Replace) for change in changes)
         is_overwrite = any(isinstance(change, Remove) for change in changes) and any(
             isinstance(change, Reinstall) for change in changes
@@ -166,7 +173,7 @@ class Leads:
     def _meeting(self, need: Need, completion: Completion) -> Move | None:
         demand = need.demand
         bounds = bounds_on(self.environment, demand.key, kind_of(need.found or demand.by))
-        bounds += completion.pins.get(demand.key, ())
+        bounds += [demand, *completion.pins.get(demand.key, ())]
         move = completion.nearest(self.environment, demand.key, need.found, demand, bounds)
         return move and self._here(move)
 
@@ -178,8 +185,37 @@ class Leads:
                 if move := self._meeting(Need(wish, package, False), replace(completion, pins=pins)):
                     yield [move]
 
+    def additions(self, completion: Completion) -> Candidates:
+        """A package that brings what an import lacks, or a build that bundles it."""
+        if self.goal.severity is not Severity.ERROR or self._lacks_an_mpi:
+            return
+        absence = self.goal.cases[0].draft.absence
+        for change in (*self._changes, *(conda_guesses(absence, wanted_name(absence)) if absence else ())):
+            if isinstance(change, Replace) and self._is_free(change.package):
+                yield [away(change.package), self._here(Move(change.name, "wheel", change.package.version))]
+            for demand in self._absent(change) if isinstance(change, Install) else ():
+                if move := self._meeting(Need(demand, None, False), completion):
+                    yield [replace(move, stands_alone=True)]
+
+    @property
+    def _lacks_an_mpi(self) -> bool:
+        """On a cluster a module is not loaded, and a package's MPI would hide the site's own for good."""
+        return any(library_stem(name) == "libmpi" for name in self.goal.cases[0].draft.terms[:1])
+
+    def _absent(self, change: Install) -> list[Demand]:
+        """Of an installed package, what the extras ask for."""
+        kind: Kind = "conda" if change.from_conda else "wheel"
+        asker = Distribution("", None, kind, requirements=(change.requirement,))
+        demands = list(demands_of(self.environment, asker))
+        for demand in demands[:1]:
+            for package in filter(None, [self.environment.distribution(demand.key)]):
+                demands += (
+                    d for extra in demand.extras for d in demands_of(self.environment, package, extra)
+                )
+        return [demand for demand in demands if not self.environment.distribution(demand.key)]
+
     def other_builds(self, completion: Completion) -> Candidates:
-        """Of the installed release."""
+        """Of the installed release, or conda's nearest."""
         environment, catalogue = self.environment, completion.catalogue
         is_error = self.goal.severity is Severity.ERROR
         for package in self.suspects:
@@ -208,10 +244,15 @@ class Leads:
                     ):
                         yield [move]
             if environment.kind == "conda" and not self.is_sought_by_source:
-                builds = catalogue.builds(
-                    environment, package.key, f"=={public}", completion.pins.get(package.key, ())
+                # conda-forge skips releases, and is late with others.
+                ranges = [("==", False), *([("<", False), (">", True)] if is_error else [])]
+                pins = completion.pins.get(package.key, ())
+                picks = (
+                    catalogue.pick(environment, package.key, "conda", sign + public, pins, lowest)
+                    for sign, lowest in ranges
                 )
-                yield from ([away(package), self._here(build)] for build in builds[:1])
+                if build := next(filter(None, picks), None):
+                    yield [away(package), self._here(build)]
 
     def plain_builds(self) -> Candidates:
         """The index's own in place of a `+cpu` one, for a package that was built against that."""
@@ -221,6 +262,15 @@ class Leads:
             public, _, label = (package.version or "").partition("+")
             if label and package.kind == "wheel":
                 yield [Move(package.name, "wheel", public)]
+
+    def wheels_for_condas(self) -> Candidates:
+        """For a wheel that was built to go with the other's wheel."""
+        if self.goal.severity is not Severity.ERROR or all(d.kind != "wheel" for d in self.involved):
+            return
+        known_to_pip = {(d.key, d.version) for d in python_distributions(self.environment)}
+        for package in self.suspects:
+            if package.kind == "conda" and (package.key, package.version) in known_to_pip:
+                yield [away(package), self._here(Move(package.name, "wheel", package.version))]
 
     def _here(self, move: Move) -> Move:
         return replace(move, adds_on=(self.goal.key.platform,))

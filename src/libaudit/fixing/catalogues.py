@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING
 from libaudit.fetching import wheels
 from libaudit.fetching.base import NEWEST_GLIBC, Destination, Unresolvable
 from libaudit.files.system import is_within
-from libaudit.fixing.edits import Kind, Move, installed
+from libaudit.fixing.edits import Kind, Move, again, installed
 from libaudit.fixing.indexes import Indexes
-from libaudit.fixing.needs import constraints_of
+from libaudit.fixing.needs import Pins, constraints_of
 from libaudit.packages import conda_specs
 from libaudit.packages.demands import Demand, can_all_hold, demands_of
 from libaudit.packages.distributions import Distribution
 from libaudit.packages.environment import Environment
 from libaudit.packages.managers import origin_of
-from libaudit.targets.as_if import conda_channels, destination_of
+from libaudit.targets.as_if import conda_channels, conda_solution, destination_of
 from libaudit.wording import canonical_name, dotted
 
 if TYPE_CHECKING:
@@ -76,6 +76,21 @@ class Catalogue:
             )
             return Move(name, "wheel", found.version)
         return None
+
+    def solved(self, environment: Environment, kept: Collection[str], pins: Pins) -> list[Move]:
+        """What conda's solver would change so that all fits. The packages of `kept` stay as they are."""
+        present = {d.key: d for d in environment.distributions if d.kind == "conda"}
+        fixed = (again(present[key]) for key in (*kept, *_NEVER_MOVED) if key in present)
+        specs = [f"{move.name} =={move.version} {move.build}" for move in fixed]
+        for key in sorted(present.keys() & pins.keys() - {*kept, *_NEVER_MOVED}):
+            specs += (f"{present[key].name} {pin.versions}" for pin in pins[key] if pin.by.kind == "conda")
+        destination = destination_of(environment, self._glibc)
+        try:
+            records = conda_solution(environment, specs, destination, self._indexes.fetcher)
+        except Unresolvable:
+            return []
+        moves = (Move(r.name.normalized, "conda", str(r.version), str(r.build), (0,)) for r in records)
+        return [m for m in moves if m.key not in present or again(present[m.key]).pin != m.pin]
 
     def builds(
         self, environment: Environment, name: str, versions: str, bounds: Sequence[Demand]

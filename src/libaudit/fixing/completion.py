@@ -35,14 +35,25 @@ class Completion:
             fetched[describe(edit)] = state.last_bytes
             return state
 
-        state = reduce(made, edits, before)
-        if not any(isinstance(edit, Move) for edit in edits):
+        def completed(state: State) -> State:
+            while move := self._next(before, state):
+                if len(state.edits) - len(before.edits) - len(edits) == self.most_companions:
+                    raise Unfit("it takes too many other changes")
+                state = made(state, move)
             return state
-        while move := self._next(before, state):
-            if len(state.edits) - len(before.edits) - len(edits) == self.most_companions:
-                raise Unfit("it takes too many other changes")
-            state = made(state, move)
-        return state
+
+        begun, moves = reduce(made, edits, before), [edit for edit in edits if isinstance(edit, Move)]
+        try:
+            return completed(begun) if moves else begun
+        except Unfit:
+            # One choice at a time changes the least, and cannot go back on a choice as a solver does.
+            keys = [move.key for move in moves if move.kind == "conda" and move.version]
+            if not keys or not self.most_companions or len(begun.sessions) > 1:
+                raise
+            companions = self.catalogue.solved(begun.environment(), keys, self.pins)
+            if not 0 < len(companions) <= self.most_companions:
+                raise
+        return completed(reduce(made, companions, begun))
 
     def _next(self, before: State, state: State) -> Move | None:
         moves = [edit for edit in state.edits[len(before.edits) :] if isinstance(edit, Move)]

@@ -22,6 +22,8 @@ class Move:
     build: str | None = None
     adds_on: tuple[int, ...] = ()
     """The platforms that get it even if they lack the package."""
+    stands_alone: bool = False
+    """Nothing requires it, so a project has to ask for it, and then every platform gets it."""
 
     @property
     def key(self) -> str:

@@ -143,6 +143,7 @@ class Search:
         def ways() -> Iterator[Trial | None]:
             if not leads.comes_from_the_shell:
                 yield attempt(lambda: released(kept), reserve=(bench.share - self.budget.used) // 4)
+                yield attempt(lambda: first(leads.additions(kept)))
                 yield attempt(lambda: first(leads.other_builds(kept)))
             if self.is_installed:
                 yield attempt(lambda: first(leads.start_ups()))
@@ -160,6 +161,7 @@ class Search:
                 loose = replace(free, catalogue=replace(free.catalogue, keeps_labels=False))
                 unlabelled = chain(leads.restorations(loose), plain)
                 best = attempt(lambda: first(unlabelled, loose) or released(loose), reserve=2)
+            best = best or attempt(lambda: first(leads.wheels_for_condas(), free), reserve=2)
             best = best or (attempt(lambda: self._after_near_misses(bench), reserve=2) if may_go_on else None)
             best = best or next((m for m in bench.near_misses if all(map(m.uncovers, m.added))), None)
             best = best or attempt(lambda: first(leads.removals(), free))

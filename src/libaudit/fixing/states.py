@@ -119,7 +119,7 @@ class State:
                 session = session.of(
                     _started_with(start_up.files_for(edit, before), session, indexes.fetcher)
                 )
-            elif platform in edit.adds_on or edit.replaces(before):
+            elif edit.stands_alone or platform in edit.adds_on or edit.replaces(before):
                 environment, added = _moved(edit, session, indexes.of(edit.name), len(self.sessions) == 1)
                 session, size = session.of(environment), size + added
             sessions.append(session)

@@ -1,7 +1,7 @@
 """Puts the cures into words and commands, and into wishes for a project's files."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from libaudit.audit.commands import install_command, reinstall_command, remove_command
 from libaudit.audit.installers import channel_for, conda_command, project_command
@@ -38,7 +38,15 @@ def _step(
 ) -> Step:
     environment, moves = base.environment(), [edit for edit in edits if isinstance(edit, Move)]
     olds = {move: _old(move, base) for move in moves}
-    summaries = [_of_move(e, olds[e]) if isinstance(e, Move) else _of_start_up(e, environment) for e in edits]
+    # The first that is installed is the point. Those after it only meet requirements.
+    extra = [move for move in moves if move.version][1:]
+    extra = [move for move in extra if olds[move] is None]
+    summaries = [
+        _of_move(edit, olds[edit]) if isinstance(edit, Move) else _of_start_up(edit, environment)
+        for edit in edits
+        if edit not in extra
+    ]
+    summaries += [f"add {listed((f'{m.name} {m.version}' for m in extra), len(extra))}"] if extra else []
     details = [text for move in moves for text in _moved_pins(move, olds[move], pins)]
     for edit in edits:
         if not isinstance(edit, Move):
@@ -49,9 +57,7 @@ def _step(
     has_command = is_installed and len(moves) == len(edits)
     return Step(
         summary=listed(summaries, len(summaries)),
-        command=" && ".join(_command(move, olds[move], environment) for move in moves)
-        if has_command
-        else None,
+        command=" && ".join(_commands(olds, environment)) if has_command else None,
         resolves=tuple(resolves),
         details=tuple(details),
         packages=tuple(
@@ -98,16 +104,23 @@ def _moved_pins(move: Move, old: Distribution | None, pins: Pins) -> Iterator[st
             yield f"your pin {pin} in {source} has to move: no fix was found that keeps it"
 
 
-def _command(move: Move, old: Distribution | None, environment: Environment) -> str:
-    if old and move.version is None:
-        return remove_command(environment, old)
-    if old and _is_again(move, old):
-        return reinstall_command(environment, old)
-    if move.kind == "wheel":
-        return install_command(environment, move.name, move.version)
-    if project := project_of(environment):
-        return project_command(environment, project, "add", [], [move.pin])
-    return conda_command(environment, "install", ["--no-deps"], [move.pin], channel_for(environment, old))
+def _commands(olds: Mapping[Move, Distribution | None], environment: Environment) -> Iterator[str]:
+    """conda's packages come last, and together, since they may be many."""
+    by_channel: dict[str | None, list[str]] = {}
+    for move, old in olds.items():
+        if old and move.version is None:
+            yield remove_command(environment, old)
+        elif old and _is_again(move, old):
+            yield reinstall_command(environment, old)
+        elif move.kind == "wheel":
+            yield install_command(environment, move.name, move.version)
+        else:
+            by_channel.setdefault(channel_for(environment, old), []).append(move.pin)
+    for channel, pins in by_channel.items():
+        if project := project_of(environment):
+            yield project_command(environment, project, "add", [], pins)
+        else:
+            yield conda_command(environment, "install", ["--no-deps"], pins, channel)
 
 
 def wishes_of(cures: Sequence[Cure], base: State) -> list[Wish]:
@@ -125,5 +138,7 @@ def wishes_of(cures: Sequence[Cure], base: State) -> list[Wish]:
             to_conda = move.kind == "wheel" and any(
                 m.place == (move.key, "conda") and m.version for m in moves
             )
-            wishes[move.place] = Wish(move.name, move.kind, before, move.version, build, instead_of, to_conda)
+            wishes[move.place] = Wish(
+                move.name, move.kind, before, move.version, build, instead_of, to_conda, move.stands_alone
+            )
     return list(wishes.values())

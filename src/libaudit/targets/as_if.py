@@ -117,6 +117,18 @@ def conda_channels(environment: Environment) -> list[str]:
     return _channels(_conda_records(environment))
 
 
+def conda_solution(
+    environment: Environment, specs: Sequence[str], destination: Destination, fetcher: Fetcher
+) -> list["Record"]:
+    """All that would be there after `conda install`, which keeps every package, and the series of Python."""
+    from libaudit.fetching import conda
+
+    installed, asked = _conda_records(environment), set(map(conda.name_of, specs))
+    series = {"python": f"python {destination.python[0]}.{destination.python[1]}.*"}
+    kept = (series.get(name, name) for name in installed if name not in asked)
+    return conda.solve([*specs, *kept], _channels(installed), destination, fetcher, list(installed.values()))
+
+
 def python_distributions(environment: Environment) -> list[Distribution]:
     """As pip sees them, which includes those that conda installed."""
     sites = environment.import_path.sites
@@ -164,15 +176,10 @@ def _with_conda(
     installed, prefix = _conda_records(before), before.interpreter.base_prefix or before.path
     if not installed:
         raise UsageError(f"conda packages cannot be installed into {before.name}: it is no conda environment")
-    channels, asked = _channels(installed), set(map(conda.name_of, transaction.conda))
     if transaction.no_deps:
         solved = [_newest_build(spec, installed, destination, fetcher) for spec in transaction.conda]
-        solved += (record for name, record in installed.items() if name not in asked)
     else:
-        # As conda does, keep every package, and the release series of Python.
-        series = {"python": f"python {destination.python[0]}.{destination.python[1]}.*"}
-        specs = [*transaction.conda, *(series.get(name, name) for name in installed if name not in asked)]
-        solved = conda.solve(specs, channels, destination, fetcher, list(installed.values()))
+        solved = conda_solution(before, transaction.conda, destination, fetcher)
     builds = {_build_of(r) for name, r in installed.items() if name not in transaction.reinstall}
     new = {record.name.normalized: record for record in solved if _build_of(record) not in builds}
     python = None if "python" in new else installed.get("python")
@@ -200,6 +207,7 @@ def _build_of(record: "Record") -> tuple[str, str, str]:
     return record.name.normalized, str(record.version), str(record.build)
 
 
+@remembered
 def _conda_records(environment: Environment) -> dict[str, "Record"]:
     from libaudit.fetching import conda
 

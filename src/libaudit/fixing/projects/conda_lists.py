@@ -68,7 +68,7 @@ class EnvironmentFile(Document):
                 lines[item.number] = [f"{item.lead}{item.quote}{text}{item.quote}{item.comment}"]
             elif wish:
                 lines[item.number] = []
-        new = [w for w in wishes if adds and w not in named and w.after and (w.is_asked_for or w.instead_of)]
+        new = [w for w in wishes if adds and w not in named and w.is_asked_for]
         conda = [item for item in items if not item.is_pips and item.text != "pip:"] or items
         lead, wheels = conda[-1].lead, [f"{w.name}=={w.after}" for w in new if w.kind == "wheel"]
         last_of_pip = next((item for item in reversed(items) if item.is_pips), None)

@@ -36,6 +36,8 @@ class Wish:
     """The canonical name of the wheel whose place it takes."""
     goes_to_conda: bool = False
     """The wheel is removed, and conda's package meets whatever asks pip for it."""
+    stands_alone: bool = False
+    """Nothing requires it."""
 
     @property
     def key(self) -> str:
@@ -44,7 +46,7 @@ class Wish:
     @property
     def is_asked_for(self) -> bool:
         """A package that only comes with another needs no line of its own where a resolver runs."""
-        return self.after is not None and self.before is not None
+        return self.after is not None and bool(self.before or self.instead_of or self.stands_alone)
 
     @property
     def bound(self) -> str:

@@ -98,7 +98,7 @@ class Manifest(TomlDocument):
                 if wish:
                     _set(table, name, wish)
         for wish in wishes if adds else ():
-            if wish not in named and wish.after and (wish.is_asked_for or wish.instead_of):
+            if wish not in named and wish.is_asked_for:
                 self._add(tree, wish)
         return tomlkit.dumps(tree)
 
@@ -108,7 +108,7 @@ class Manifest(TomlDocument):
             _set(_made(tree, *self._pixi, name), wish.name, wish)
         elif wish.kind == "conda":
             return
-        elif self._tool == "uv":
+        elif self._tool == "uv" and not wish.stands_alone:
             _made(tree, "tool", "uv").setdefault("constraint-dependencies", []).append(wish.name + wish.bound)
         elif isinstance(texts := _at(tree, "project", "dependencies"), list):
             texts.append(f"{wish.name}=={wish.after}")

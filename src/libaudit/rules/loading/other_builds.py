@@ -8,6 +8,7 @@ from libaudit.changes import Install, Replace
 from libaudit.rules.drafts import Proposal
 from libaudit.rules.failures import Failure
 from libaudit.systems.managers import conda_package
+from libaudit.wording import library_stem
 
 _DESKTOP = r"lib(GL|g(lib|thread)-2\.0|xcb|X11|Xext|SM|ICE)\."
 _CUDA = r"lib(cu(da|blas|dnn|fft|rand|solver|sparse|pti|file)|nccl|nv)|cu(dart|blas|dnn)\w*\.dll"
@@ -54,13 +55,31 @@ def other_wheels(failure: Failure, name: str) -> list[Proposal]:
 
 
 def from_conda(failure: Failure, name: str) -> list[Proposal]:
-    """Only where the search that failed would find the prefix's own `lib`."""
-    environment, problem = failure.run.environment, failure.problem
+    environment = failure.run.environment
     package = conda_package(name) if environment.kind == "conda" else None
-    if package is None or environment.distribution(package) or not environment.interpreter.prefix:
-        return []
-    lib = os.path.join(environment.interpreter.prefix, "lib")
-    candidates = failure.run.process.candidates(problem.name, problem.requester)
-    if not any(os.path.normpath(os.path.dirname(candidate.path)) == lib for candidate in candidates):
+    if package is None or environment.distribution(package) or not _searches_the_prefix(failure):
         return []
     return [Proposal(f"install conda-forge's {package}", [Install(package, from_conda=True)])]
+
+
+def conda_guesses(failure: Failure, name: str) -> list[Install]:
+    """What channels tend to call a library's package. They are for `fix` to try, and no advice."""
+    file = os.path.basename(name)
+    # CUDA's packages are huge, and their newest is seldom the one that is wanted.
+    if conda_package(name) or re.match(_CUDA, file) or not _searches_the_prefix(failure):
+        return []
+    whole = library_stem(file).lower().removeprefix("lib")
+    stems = [whole, re.sub(r"[-_][\d.]+$", "", whole), re.split(r"[-_]", whole)[0]]
+    names = (f"{prefix}{stem}" for stem in stems for prefix in ("lib", "", "xorg-lib"))
+    return [
+        Install(name, from_conda=True) for name in dict.fromkeys(names) if re.fullmatch(r"\w[\w.-]*", name)
+    ]
+
+
+def _searches_the_prefix(failure: Failure) -> bool:
+    environment, problem = failure.run.environment, failure.problem
+    if environment.kind != "conda" or not environment.interpreter.prefix:
+        return False
+    lib = os.path.join(environment.interpreter.prefix, "lib")
+    candidates = failure.run.process.candidates(problem.name, problem.requester)
+    return any(os.path.normpath(os.path.dirname(candidate.path)) == lib for candidate in candidates)
