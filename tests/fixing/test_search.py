@@ -10,7 +10,7 @@ from packaging.version import Version
 import libaudit
 from libaudit.fixing import releases, trials, walks
 from libaudit.fixing.releases import THOROUGH
-from tests.fixing.shelf import applied, installed, moves, tree
+from tests.fixing.shelf import CORE, applied, installed, moves, tree
 from tests.support.building import alarms, compile_library, only
 from tests.support.command import libaudit_command
 from tests.support.plug_ins import QT_GUI, lacking, opener
@@ -76,6 +76,41 @@ def test_an_extra_that_the_new_release_asks_for_comes_with_it(outdated, shelf):
     for name in ("blas", "fft"):
         shelf.add(name, "1.0")
     assert [name for name, _, _ in moves(libaudit.plan(outdated.path))] == ["base", "kit", "blas"]
+
+
+def test_a_stride_does_not_pass_the_last_release_for_one_in_the_making(outdated, shelf):
+    for version in ("1.0.1", "1.1", "1.2", "2.0.dev1"):
+        shelf.add("base", version, ships="old")
+    shelf.add("base", "1.3", ships="new")
+    assert moves(libaudit.plan(outdated.path)) == [("base", "1.0", "1.3")]
+
+
+@pytest.mark.parametrize(
+    ("users", "has_upgrades", "expected"),
+    [
+        (["one"], True, [("one", "1.0", "1.1")]),
+        (["one"], False, [("numpy", "2.0", "1.26"), ("frames", "3.1", "2.0")]),
+        (["one", "two", "three"], True, [("numpy", "2.0", "1.26"), ("frames", "3.1", "2.0")]),
+    ],
+)
+def test_a_package_that_forbids_the_wished_release_follows_it(
+    venv, shelf, tmp_path, users, has_upgrades, expected
+):
+    def module(name, *sources, core=""):
+        defines = [f"MODULE={name}", f'CORE="{core}"']
+        return compile_library(tmp_path / core / name, "extension.c", *sources, soname=None, defines=defines)
+
+    for version, core in (("1.26", "core"), ("2.0", "_core")):
+        path = f"numpy/{core}/_multiarray_umath.abi3.so"
+        shelf.add("numpy", version, files={path: module("_multiarray_umath", "numpy_user.c")})
+    for version, bound in (("1.0", ">=1"), ("2.0", ">=1"), ("3.0", ">=2"), ("3.1", ">=2")):
+        shelf.add("frames", version, requires=[f"numpy{bound}"])
+    for version, core in [("1.0", "numpy.core"), *[("1.1", "numpy._core")] * has_upgrades]:
+        built = module("_core", "numpy_user.c", core=core)
+        for name in users:
+            shelf.add(name, version, source=CORE, requires=["numpy"], files={f"{name}/_core.abi3.so": built})
+    shelf.install(venv, "numpy frames", *(f"{name}==1.0" for name in users))
+    assert moves(libaudit.plan(venv.path)) == expected
 
 
 def test_a_very_large_package_moves_only_where_no_other_can(outdated, shelf, monkeypatch):

@@ -30,6 +30,37 @@ def test_a_numpy_1_build_under_a_guard_is_a_warning(venv):
     assert alarms(venv.scan()) == ["warning numpy-abi"]
 
 
+GUARD = "try:\n    import fast\n    HAS_FAST = True\nexcept ImportError:\n    HAS_FAST = False\n"
+
+
+@pytest.mark.parametrize(
+    ("fixture", "then", "imports", "severity"),
+    [
+        ("numpy_user.c", "if HAS_FAST:\n    import fast._more\n", ["app"], "warning"),
+        ("numpy_user.c", "import fast\n", ["app"], "error"),
+        ("numpy_user.c", "", ["app", "fast"], "error"),
+        ("numpy_types.c", "", ["app"], "error"),  # its ValueError passes the handler
+    ],
+)
+def test_a_handler_of_numpys_refusal_runs_and_the_module_stays_out(venv, fixture, then, imports, severity):
+    with_numpy(venv, "2.0.2")
+    fast = venv.package("fast")
+    for name in ("_core", "_more"):
+        fast.extension(fixture, name=name, defines=['CORE="numpy.core"'])
+    venv.package("app", GUARD + then)
+    assert alarms(venv.scan(*imports)) == [f"{severity} numpy-abi"]
+
+
+@pytest.mark.parametrize("user", ["app", "user"], ids=["first", "last"])
+def test_a_refusal_that_one_package_survives_still_stops_the_module_alone(venv, user):
+    with_numpy(venv, "2.0.2")
+    venv.package("fast").extension("numpy_user.c", defines=['CORE="numpy.core"'])
+    source = f"from . import _core\n{GUARD}if HAS_FAST:\n    import fast\n"
+    venv.package(user, source).extension()
+    finding = only(venv.scan(), "numpy-abi")
+    assert finding.severity == "error" and list(finding.imports) == ["fast"]
+
+
 @pytest.mark.parametrize(
     ("version", "built_for", "fails"),
     [("2.0.2", "numpy.core", True), ("2.0.2", "numpy._core", False), ("1.26.4", "numpy.core", False)],

@@ -177,13 +177,19 @@ class Leads:
         move = completion.nearest(self.environment, demand.key, need.found, demand, bounds)
         return move and self._here(move)
 
-    def wished_releases(self, completion: Completion) -> Candidates:
+    def wished_releases(self, completion: Completion, moves_others: bool = False) -> Candidates:
+        """`moves_others` allows one that other packages forbid, which then have to follow."""
         for key, versions in self._wishes:
             if (package := self.environment.distribution(key)) in self.suspects and package:
                 wish = pin("", kind_of(package), key, versions)
-                pins = {key: [*completion.pins.get(key, ()), wish]}
-                if move := self._meeting(Need(wish, package, False), replace(completion, pins=pins)):
-                    yield [move]
+                move = self._meeting(Need(wish, package, False), completion)
+                if moves_others and not move:
+                    bounds = [wish, *completion.pins.get(key, ())]
+                    move = completion.nearest(self.environment, key, package, wish, bounds)
+                yield from [[move]] if move else ()
+
+    def shares_a_wish_with(self, other: "Leads") -> bool:
+        return other.goal is not self.goal and not set(self._wishes).isdisjoint(other._wishes)
 
     def additions(self, completion: Completion) -> Candidates:
         """A package that brings what an import lacks, or a build that bundles it."""

@@ -60,6 +60,19 @@ class Catalogue:
         version = self._wheels[question]
         return self._of_the_same_kind(environment, Move(name, kind, version)) if version else None
 
+    def pick_beside(
+        self, environment: Environment, name: str, specifier: str, lowest: bool, other: Distribution
+    ) -> Move | None:
+        """The wheel whose requirements allow that release of another."""
+        order = ["--resolution", "lowest-direct" if lowest else "highest"]
+        wanted = [name + specifier, f"{other.name}=={(other.version or '').partition('+')[0]}"]
+        with suppress(Unresolvable):
+            destination = destination_of(environment, self._glibc)
+            for found in wheels.resolve([*order, "--", *wanted], destination, self._indexes.of(name)):
+                if canonical_name(found.name) == canonical_name(name):
+                    return self._of_the_same_kind(environment, Move(name, "wheel", found.version))
+        return None
+
     def _of_the_same_kind(self, environment: Environment, move: Move) -> Move | None:
         old = move.replaces(environment)
         label = (old.version or "").partition("+")[2] if old else ""

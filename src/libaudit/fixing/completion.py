@@ -101,7 +101,7 @@ class Completion:
     def _following(
         self, package: Distribution, leader: Distribution, was: Environment, now: Environment
     ) -> Move | None:
-        """Packages that are released together bear one number. Others go one step the same way."""
+        """Packages that are released together bear one number. Others go the same way, as far as need be."""
         earlier = was.distribution(leader.key)
         if not (
             may_move(now, package) and package.version and leader.version and earlier and earlier.version
@@ -113,6 +113,10 @@ class Completion:
         versions = f"{'>' if upward else '<'}{version}"
         if package.version == earlier.version:
             versions = f"=={leader.version.partition('+')[0]}"
+        elif kind == "wheel":
+            specifier = ",".join(filter(None, [versions, *(bound.versions for bound in bounds)]))
+            if move := self.catalogue.pick_beside(now, package.name, specifier, upward, leader):
+                return move
         return self.catalogue.pick(now, package.name, kind, versions, bounds, lowest=upward)
 
 

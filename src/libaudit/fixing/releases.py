@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
+from packaging.version import InvalidVersion, Version
+
 from libaudit.fixing import walks
 from libaudit.fixing.completion import Completion
 from libaudit.fixing.edits import Move, kind_of
@@ -54,6 +56,13 @@ def _nearest(
     return best and best[1]
 
 
+def _is_unfinished(version: str) -> bool:
+    try:
+        return Version(version).is_prerelease
+    except InvalidVersion:
+        return False
+
+
 class _Walk:
     def __init__(self, bench: Bench, package: Distribution, upward: bool, completion: Completion) -> None:
         self.upward = upward
@@ -90,6 +99,9 @@ class _Walk:
         bounds = [*bounds_on(environment, package.key, kind), *self._completion.pins.get(package.key, ())]
         move = self._completion.catalogue.pick(environment, package.name, kind, versions, bounds, lowest)
         if move is None or move.version is None:
+            return None
+        # uv offers one where a range holds nothing else, and a stride would then pass the last true release.
+        if _is_unfinished(move.version) and not _is_unfinished(package.version or ""):
             return None
         self._moves[move.version] = move
         return move.version

@@ -125,6 +125,7 @@ class Search:
 
     def _cure(self, bench: Bench, may_go_on: bool) -> Trial | None:
         leads, kept, remarks = Leads(bench.goal), self.completion, list[str]()
+        is_error = bench.goal.severity is Severity.ERROR
         if self.is_installed and next(leads.start_ups(), None):
             kept = replace(kept, most_companions=0)  # nothing larger than one change can win
 
@@ -134,9 +135,18 @@ class Search:
         def released(completion: Completion) -> Trial | None:
             if leads.is_sought_by_source or bench.goal.reported_as in self.from_the_system:
                 return None
-            return first(leads.wished_releases(completion), completion) or releases.nearest_cure(
-                bench, leads.suspects, _strides(leads), completion
-            )
+
+            def forced() -> Trial | None:
+                return first(leads.wished_releases(completion, moves_others=is_error), completion)
+
+            if trial := first(leads.wished_releases(completion), completion):
+                return trial
+            # One older NumPy, with the few that must follow it, may be less than a release for each error.
+            errors = [Leads(a) for a in bench.state.alarms.values() if a.severity is Severity.ERROR]
+            alike = sum(map(leads.shares_a_wish_with, errors))
+            if alike and (trial := forced()) and trial.size <= alike + 1:
+                return trial
+            return releases.nearest_cure(bench, leads.suspects, _strides(leads), completion) or forced()
 
         attempt = partial(self._attempt, bench, remarks)
 

@@ -188,6 +188,8 @@ class Failure:
             return f"{describe_imports(self.run, imports)} works, and a later call {verb}"
         if purpose := self.attempt.needed_for:
             user = request_name(self.run, request)
+            if request.certainty < Certainty.NAMED and not request.is_library:
+                user = user.partition(".")[0]  # any module of a suite may be the first to bring the toolkit
             return f"{user} cannot load {self.file.rpartition('/')[2]} for {purpose}"
         if request.certainty is Certainty.PLUGIN or self.attempt.deferred:
             return f"{self.victim.name} cannot load {self.file.rpartition('/')[2]}"

@@ -23,7 +23,7 @@ _GIVING_UP = tuple(f"numpy.{core}.multiarray failed to import" for core in ("cor
 _ITERATOR = "flatiter"
 _ARRAY_SIZES = {80: (1, 0), 88: (1, 20), 96: (1, 22)}
 """In bytes, with the first release that has it."""
-LAST_GROWTH = max(_ARRAY_SIZES.values())
+_LAST_GROWTH = max(_ARRAY_SIZES.values())
 _STARTER = re.compile(r"(?:init|import)_?(?:numpy|array)(?![a-z])|numpy(?:_|\d+)?init", re.IGNORECASE)
 
 
@@ -41,6 +41,28 @@ class Use(Enum):
 class NumpyBuild(NamedTuple):
     runs_on_numpy_2: bool
     use: Use
+
+
+class Misfit(NamedTuple):
+    use: Use
+    at_import: bool
+    oldest: tuple[int, ...] | None
+    """The release that it asks for, unless it was built for NumPy 1."""
+
+
+def misfit_of(installed: tuple[int, ...], module: Binary, file: Binary) -> Misfit | None:
+    """`file` is the module, or a library that it needs."""
+    is_old = file is module and installed < _LAST_GROWTH
+    if is_old and (grown := _oldest_by_layout(file)) and installed < grown:
+        return Misfit(Use.TYPES, True, grown)
+    if not (build := build_of(file)):
+        return None
+    oldest = _oldest_numpy(file) if installed < (2,) else None
+    if installed >= (oldest or ()) and (build.runs_on_numpy_2 or installed < (2,)):
+        return None
+    is_started = file is module or _starts_numpy_in(module, file)
+    is_late = build.use is Use.TABLE and file is module and _fetches_table_later(file)
+    return Misfit(build.use, is_started and build.use is not Use.ARRAYS and not is_late, oldest)
 
 
 @remembered
@@ -63,7 +85,7 @@ def build_of(binary: Binary) -> NumpyBuild | None:
 
 
 @remembered
-def fetches_table_later(module: Binary) -> bool:
+def _fetches_table_later(module: Binary) -> bool:
     """pybind11 calls a module's start-up code directly, so it shows if that has no `import_array()`."""
     is_plain = "PyModuleDef_Init" not in module.symbols.undefined and pybind11.table_of(module)
     return bool(is_plain) and {reaches_text(module, start, _TABLE) for start in _starts_of(module)} == {False}
@@ -83,14 +105,14 @@ def _starts_of(module: Binary) -> list[str]:
     return [name for name in module.symbols.defined if name.startswith("PyInit_")]
 
 
-def starts_numpy_in(module: Binary, library: Binary) -> bool:
+def _starts_numpy_in(module: Binary, library: Binary) -> bool:
     """Whether the module calls a function of the library whose job is `import_array()`."""
     called = filter(library.defines, module.symbols.undefined)
     return any(_STARTER.search(name) for name in called)
 
 
 @remembered
-def oldest_numpy(binary: Binary) -> tuple[int, ...] | None:
+def _oldest_numpy(binary: Binary) -> tuple[int, ...] | None:
     text = find_text(binary, rb"C-API version 0x%x \(NumPy (\d+\.\d+)\)")
     return numbers_in(text) if text else None
 
@@ -103,12 +125,19 @@ def imports_types(binary: Binary) -> bool:
 
 
 @remembered
-def oldest_by_layout(binary: Binary) -> tuple[int, ...] | None:
+def _oldest_by_layout(binary: Binary) -> tuple[int, ...] | None:
     """A Cython module refuses an `ndarray` that is smaller than the one that it was compiled with."""
     if not imports_types(binary):
         return None
     sizes = set(constants_beside(binary, "ndarray")) & _ARRAY_SIZES.keys()
     return _ARRAY_SIZES[min(sizes)] if sizes else None
+
+
+def is_too_old(environment: Environment, binary: Binary) -> bool:
+    """It was built for NumPy 1, and NumPy 2 is installed."""
+    numpy = installed_release(environment)
+    build = build_of(binary) if numpy and numpy[1] >= (2,) else None
+    return build is not None and not build.runs_on_numpy_2
 
 
 def complaint_under_numpy_2(use: Use) -> str | None:

@@ -30,6 +30,7 @@ from libaudit.hosts.python.loading import Context, has_broken_extension
 from libaudit.hosts.python.memory import Recording, state_of
 from libaudit.hosts.python.modules import Module, finder_of, is_standard
 from libaudit.hosts.python.native_imports import Ground
+from libaudit.hosts.python.numpy_refusals import NumpyRefusal, caught_refusal
 from libaudit.hosts.python.standard_library import is_built_in, is_registered
 from libaudit.loader.records import LoadedObject, Mode
 from libaudit.process.run import Attempt, Caught, Request, Run
@@ -250,7 +251,8 @@ class Importing:
             if name:
                 state.modules.pop(name, None)
                 state.files.pop(name, None)
-            self._failed[module] = len(run.objects), level.sure, raised
+            if not isinstance(raised, NumpyRefusal):  # the next import may have no handler
+                self._failed[module] = len(run.objects), level.sure, raised
             if raised.cause and len(self._stack) > 1:
                 context = self._context(True)
                 effects.note_setback(replace(context, importers=context.importers[:-1]), raised.cause)
@@ -367,6 +369,8 @@ class Importing:
         if attempt.outcome.problems or loaded is None:
             self._fail(context, attempt, "ModuleNotFoundError" if module.kind == "foreign" else "ImportError")
             return None
+        if refusal := caught_refusal(run, attempt):
+            raise refusal
         for name, ground in native_imports.imports_of(run, module, loaded.binary, self._guesses):
             failed = self._import_within(name, ground is Ground.SURE)
             if failed and failed.cause and ground is Ground.GUESSED and not self._ev.would_stop(failed.error):
@@ -380,7 +384,7 @@ class Importing:
             with nullcontext() if sure else self._as_a_guess():
                 self.import_name(name, sure)
         except Raised as raised:
-            if sure and raised.cause:
+            if sure and (raised.cause or isinstance(raised, NumpyRefusal)):
                 raise
             return raised
         return None
@@ -434,6 +438,8 @@ def _gist(answer: Value) -> object:
         return True
     if answer is UNSET:
         return False
+    if isinstance(answer, NumpyRefusal):
+        return "refused by NumPy"
     if isinstance(answer, Raised):
         return answer.cause.failure if answer.cause else "suspected" if answer.suspects else False
     if isinstance(answer, Attempt):

@@ -32,7 +32,6 @@ class _Misfit(NamedTuple):
     at_import: bool
     installed: tuple[int, ...]
     oldest: tuple[int, ...] | None
-    """The release that it asks for, unless it was built for NumPy 1."""
     is_alternative: bool = False
 
 
@@ -50,20 +49,10 @@ def _misfits(run: Run) -> list[_Misfit]:
         if run.owner(module) is own or attempt.request is START_UP:
             continue
         for file in closure([module]):
-            is_old = file is module and installed < numpy_abi.LAST_GROWTH
-            if is_old and (grown := numpy_abi.oldest_by_layout(file.binary)) and installed < grown:
-                found.append(_Misfit(attempt, file, Use.TYPES, True, installed, grown))
-                continue
-            if not (build := numpy_abi.build_of(file.binary)):
-                continue
-            oldest = numpy_abi.oldest_numpy(file.binary) if installed < (2,) else None
-            if installed >= (oldest or ()) and (build.runs_on_numpy_2 or installed < (2,)):
+            if misfit := numpy_abi.misfit_of(installed, module.binary, file.binary):
+                found.append(_Misfit(attempt, file, misfit.use, misfit.at_import, installed, misfit.oldest))
+            elif numpy_abi.build_of(file.binary):
                 fitting.add(run.owner(file))
-                continue
-            is_started = file is module or numpy_abi.starts_numpy_in(module.binary, file.binary)
-            is_late = build.use is Use.TABLE and file is module and numpy_abi.fetches_table_later(file.binary)
-            at_import = is_started and build.use is not Use.ARRAYS and not is_late
-            found.append(_Misfit(attempt, file, build.use, at_import, installed, oldest))
     return [misfit._replace(is_alternative=_is_alternative(run, misfit, fitting)) for misfit in found]
 
 
