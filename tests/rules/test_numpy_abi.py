@@ -77,6 +77,9 @@ def test_a_cython_module_that_only_imports_the_types(venv, version, built_for, f
     ("function", "built_for", "expected"),
     [
         ("arrow_init_numpy", "numpy.core", ["error numpy-abi"]),
+        ("_ZN5arrow2py16arrow_init_numpyEv", "numpy.core", ["error numpy-abi"]),
+        ("_Z10init_numpyv", "numpy.core", ["error numpy-abi"]),
+        ("_ZN5arrow15InitArrayValuesEv", "numpy.core", ["warning numpy-abi"]),
         ("_ZN5boost6python5numpy10initializeEb", "numpy.core", ["error numpy-abi"]),
         ("tensor_from_numpy", "numpy.core", ["warning numpy-abi"]),
         ("arrow_init_numpy", "numpy._core", []),

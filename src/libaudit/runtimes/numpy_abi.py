@@ -24,7 +24,8 @@ _ITERATOR = "flatiter"
 _ARRAY_SIZES = {80: (1, 0), 88: (1, 20), 96: (1, 22)}
 """In bytes, with the first release that has it."""
 _LAST_GROWTH = max(_ARRAY_SIZES.values())
-_STARTER = re.compile(r"(?:init|import)_?(?:numpy|array)(?![a-z])|numpy(?:_|\d+)?init", re.IGNORECASE)
+_STARTER = re.compile(r"(?:init|import)_?(?:numpy|array)(?:E?v)?(?![a-z])|numpy(?:_|\d+)?init", re.IGNORECASE)
+"""A C++ name goes on with the code of its empty list of parameters."""
 
 
 class Use(Enum):
