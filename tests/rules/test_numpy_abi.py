@@ -61,6 +61,15 @@ def test_a_refusal_that_one_package_survives_still_stops_the_module_alone(venv, 
     assert finding.severity == "error" and list(finding.imports) == ["fast"]
 
 
+@pytest.mark.parametrize("imports", [(), ("app",)])
+@pytest.mark.parametrize(("built_for", "gaps"), [("numpy.core", ["app"]), ("numpy._core", [])])
+def test_compiled_code_may_import_a_requirement_that_numpy_refuses(venv, imports, built_for, gaps):
+    with_numpy(venv, "2.0.2")
+    venv.package("fast").extension("numpy_user.c", defines=[f'CORE="{built_for}"'])
+    venv.package("app", requires=["fast"]).extension()
+    assert [gap.distribution for gap in venv.scan(*imports).gaps] == gaps
+
+
 @pytest.mark.parametrize(
     ("version", "built_for", "fails"),
     [("2.0.2", "numpy.core", True), ("2.0.2", "numpy._core", False), ("1.26.4", "numpy.core", False)],

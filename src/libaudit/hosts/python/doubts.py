@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 
 from libaudit.hosts.python.evaluator.source import source_of
-from libaudit.hosts.python.loading import broken_extensions_of, modules_in
+from libaudit.hosts.python.loading import broken_extensions_of, extensions_of, modules_in
 from libaudit.hosts.python.memory import state_of
 from libaudit.hosts.python.modules import Module, is_standard
 from libaudit.hosts.python.native_imports import doubt_about, may_import, packs_a_way_to
+from libaudit.hosts.python.numpy_refusals import ends_in_a_refusal, would_be_refused
 from libaudit.hosts.python.requests import top_level_modules
 from libaudit.packages.demands import with_requirements
 from libaudit.packages.distributions import Distribution
@@ -22,11 +23,11 @@ _Broken = Callable[[Distribution], list[Module]]
 
 
 def note_doubts(profiles: Sequence[Profile]) -> None:
-    failing = {p.distribution for p in profiles if any(map(_is_broken, p.run.attempts))}
+    failing = {p.distribution for p in profiles if _is_broken(p.run)}
     keys = {distribution.key for distribution in failing if distribution.kind != "stdlib"}
     extensions = list(dict.fromkeys(module for p in profiles for module in _failing_extensions(p.run)))
     for profile in profiles:
-        if profile.distribution.kind != "stdlib" and not any(map(_is_broken, profile.run.attempts)):
+        if profile.distribution.kind != "stdlib" and profile.distribution not in failing:
             suspects = partial(_suspects_among, extensions, profile)
             gap = _in_requirements(profile, keys) or _in_compiled_code(profile.run, suspects)
             profile.run.gaps += [*filter(None, [gap]), *_in_skimmed_code(profile)]
@@ -34,7 +35,7 @@ def note_doubts(profiles: Sequence[Profile]) -> None:
 
 def note_doubts_of_process(run: Run) -> None:
     """A survey tries every module, and one process only those that it is seen to import."""
-    if any(map(_is_broken, run.attempts)):
+    if _is_broken(run):
         return
     tried = {attempt.importers[-1] for attempt in run.attempts if attempt.importers}
     owners = [owner for owner in run.environment.files_by_owner if owner.kind == "stdlib"]
@@ -49,8 +50,9 @@ def note_doubts_of_process(run: Run) -> None:
     run.gaps += [*filter(None, [_in_compiled_code(run, suspects)]), *_in_untried_requirements(run, broken_of)]
 
 
-def _is_broken(attempt: Attempt) -> bool:
-    return attempt.fatal and attempt.certainty >= Certainty.REQUIRED
+def _is_broken(run: Run, since: int = 0) -> bool:
+    needed = (attempt for attempt in run.attempts[since:] if attempt.certainty >= Certainty.REQUIRED)
+    return any(attempt.fatal or ends_in_a_refusal(run, attempt) for attempt in needed)
 
 
 def _failing_extensions(run: Run) -> Iterator[Module]:
@@ -111,12 +113,14 @@ def _in_untried_requirements(run: Run, broken_of: _Broken) -> Iterator[Gap]:
 
 def _failing_module(run: Run, broken_of: _Broken, owner: Distribution) -> Module | None:
     """Its first top-level module, whose source is read only if a failure is likely."""
-    for top in top_level_modules(run.environment, owner)[:1]:
-        is_likely = not run.imported.get(top) and any(
-            map(broken_of, with_requirements(run.environment, owner))
-        )
-        if is_likely and not run.host.perform(run.fork(), Request(top.name)):
-            return top
+    environment = run.environment
+    for top in top_level_modules(environment, owner)[:1]:
+        others = [] if run.imported.get(top) else with_requirements(environment, owner)
+        untried = (m for other in others for m in extensions_of(environment, other) if m not in run.imported)
+        if any(map(broken_of, others)) or any(would_be_refused(run, module) for module in untried):
+            works = run.host.perform(trial := run.fork(), Request(top.name))
+            if not works or _is_broken(trial, since=len(run.attempts)):
+                return top
     return None
 
 

@@ -153,12 +153,12 @@ class Context:
 
 
 def has_broken_extension(run: Run, package: Module) -> bool:
-    modules = _extensions_of(run.environment, run.environment.owner(package.path))
+    modules = extensions_of(run.environment, run.environment.owner(package.path))
     return any(_broken(run, (module for module in modules if module.lineage[0] is package)))
 
 
 def broken_extensions_of(run: Run, owner: Distribution) -> Iterator[Module]:
-    return _broken(run, _extensions_of(run.environment, owner))
+    return _broken(run, extensions_of(run.environment, owner))
 
 
 def _broken(run: Run, modules: Iterable[Module]) -> Iterator[Module]:
@@ -167,7 +167,7 @@ def _broken(run: Run, modules: Iterable[Module]) -> Iterator[Module]:
 
 
 @remembered
-def _extensions_of(environment: Environment, owner: Distribution) -> list[Module]:
+def extensions_of(environment: Environment, owner: Distribution) -> list[Module]:
     modules = (extension_at(environment, file) for file in environment.files_by_owner.get(owner, ()))
     return [module for module in modules if module and module.kind == "extension"]
 

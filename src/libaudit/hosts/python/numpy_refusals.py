@@ -1,7 +1,9 @@
 """The exception of an extension that loads, and then finds that it was built for another NumPy."""
 
 from libaudit.hosts.python.evaluator.values import Instance, Raised, Ref
+from libaudit.hosts.python.modules import Module
 from libaudit.loader.process import closure
+from libaudit.loader.records import LoadedObject
 from libaudit.process.run import Attempt, Caught, Run
 from libaudit.runtimes import numpy_abi
 from libaudit.runtimes.numpy_abi import Use
@@ -17,14 +19,25 @@ class NumpyRefusal(Raised):
 
 
 def caught_refusal(run: Run, attempt: Attempt) -> NumpyRefusal | None:
-    module = attempt.outcome.root
-    numpy = numpy_abi.installed_release(run.environment) if attempt.caught else None
+    use = _refused_use(run, attempt.outcome.root) if attempt.caught else None
+    if use is None or _ERRORS[use][0] not in attempt.caught:
+        return None
+    return NumpyRefusal(Instance(Ref(f"builtins.{_ERRORS[use][1]}"), is_open=True), attempt)
+
+
+def ends_in_a_refusal(run: Run, attempt: Attempt) -> bool:
+    """One that no handler survives."""
+    use = _refused_use(run, attempt.outcome.root)
+    return use is not None and _ERRORS[use][0] not in attempt.caught
+
+
+def would_be_refused(run: Run, module: Module) -> bool:
+    return _refused_use(run, run.process.fork().open(module.path).root) is not None
+
+
+def _refused_use(run: Run, module: LoadedObject | None) -> Use | None:
+    numpy = numpy_abi.installed_release(run.environment)
     if module is None or numpy is None or run.owner(module) is numpy[0]:
         return None
     misfits = (numpy_abi.misfit_of(numpy[1], module.binary, file.binary) for file in closure([module]))
-    for misfit in misfits:
-        if misfit and misfit.at_import:
-            kind, name = _ERRORS[misfit.use]
-            error = Instance(Ref(f"builtins.{name}"), is_open=True)
-            return NumpyRefusal(error, attempt) if kind in attempt.caught else None
-    return None
+    return next((misfit.use for misfit in misfits if misfit and misfit.at_import), None)
