@@ -32,6 +32,19 @@ def test_a_wheel_is_linked_to_a_release_that_it_excludes(venv, requirement, link
     assert alarms(venv.scan("base")) == []
 
 
+@pytest.mark.parametrize(("requirement", "warns"), [("base>=2", True), ("base", False)])
+def test_a_swallowed_load_wants_the_library_of_the_required_release(venv, tmp_path, requirement, warns):
+    base = venv.package("base", version="1.0")
+    base.extension(links=[base.library("libbase.so.1")])
+    source = "import base\ntry:\n    from . import _core\nexcept ImportError:\n    print('lost')\n"
+    newer = compile_library(tmp_path / "libbase.so.2", "provider.c")
+    venv.package("app", source, requires=[requirement]).extension(
+        "caller.c", links=[newer], runpath="$ORIGIN"
+    )
+    assert venv.run("import app").stdout == "lost\n"
+    assert alarms(venv.scan()) == ["warning install-inconsistent"] * warns
+
+
 @pytest.mark.parametrize(
     ("versions", "allowed", "refused"),
     [

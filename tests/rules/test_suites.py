@@ -43,6 +43,16 @@ def test_the_sibling_that_lost_its_name_is_the_one_blamed(venv, tmp_path):
     assert finding.remedies[0].checked
 
 
+def test_the_headline_names_the_core_of_a_suite_that_fails_throughout(venv):
+    suite = venv.package("suite", "")
+    core = suite.library("libcore.so.1")
+    radio = suite.library("libradio.so.1", links=[core], runpath="$ORIGIN")
+    for name, links in (("Bluetooth", [radio, core]), ("Core", [core])):
+        suite.extension("caller.c", name=name, links=links, defines=["CALLS=newer_answer"])
+        assert "undefined symbol" in venv.run(f"import suite.{name}").stderr
+    assert only(venv.scan(), "load-missing-symbol").message.startswith("importing suite.Core fails")
+
+
 def test_two_bundles_of_a_suite_are_one_finding(venv):
     old, new = venv.package("old", ""), venv.package("new", "")
     for part in ("core", "gui"):

@@ -42,7 +42,9 @@ def causes_in(runs: Iterable[Run], main: Environment) -> list[list[Case]]:
         return draft.severity.rank, is_main, draft.gravity, fullness, -len(draft.imports), -len(run.imported)
 
     cases = (Case(draft, run) for run in runs for draft in run_rules(run))
-    alike = merge(cases, lambda case: case.draft.fingerprint, weight)
+    alike = merge(
+        cases, lambda case: case.draft.fingerprint, lambda case: (*weight(case), -case.draft.breadth)
+    )
     related = merge(alike, lambda group: _cause_of(group[0]), lambda group: weight(group[0]))
     causes = [[case for group in groups for case in group] for groups in related]
     # One package's optional load may be the very one that another requires.

@@ -51,6 +51,8 @@ class Draft:
     """Drafts that share one are one finding, although each has a fingerprint of its own."""
     gravity: int = 0
     """Among the drafts of one finding and severity, the gravest gives the headline."""
+    breadth: int = 0
+    """The files of a refused load. Among drafts that are otherwise alike the least is a suite's core."""
     absence: "Failure | None" = None
     """A missing library, for which the audit adds what to install on the system."""
 

@@ -256,6 +256,7 @@ class Failure:
             if request is START_UP and self.run.host.name == "Python"
             else [request_name(self.run, request), *self._own_module],
             proposals=proposals,
+            breadth=len(self.attempt.outcome.added),
             terms=[
                 os.path.basename(problem.name),
                 self.file.rpartition("/")[2].partition(".")[0],

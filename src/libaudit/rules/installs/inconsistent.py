@@ -12,10 +12,10 @@ from libaudit.packages.distributions import Distribution
 from libaudit.process.run import Certainty, Run
 from libaudit.results import Severity
 from libaudit.rules import remedies
-from libaudit.rules.drafts import Draft, Proposal, evidence_for, evidence_through, name_of
+from libaudit.rules.drafts import Draft, Proposal, evidence_for, evidence_through, name_of, stem_of
 from libaudit.rules.rule import Rule
 from libaudit.runtimes import c_apis
-from libaudit.wording import listed
+from libaudit.wording import library_stem, listed
 
 
 class _Unmet(NamedTuple):
@@ -57,7 +57,10 @@ def _native_link(
     imported = (
         pair for pair in itertools.product(users, used) if c_apis.takes_table(pair[0].binary, pair[1].binary)
     )
-    return next(itertools.chain(linked, imported), None)
+    by_stem = {stem_of(loaded.binary): loaded for loaded in used}
+    absent = ((user, library_stem(edge.name)) for user in users for edge in user.edges if not edge.target)
+    renamed = ((user, by_stem[stem]) for user, stem in absent if stem in by_stem)
+    return next(itertools.chain(linked, imported, renamed), None)
 
 
 def _check(run: Run) -> Iterator[Draft]:
@@ -75,7 +78,7 @@ def _excluded(run: Run, requirement: str, user: LoadedObject, used: LoadedObject
         f"{package.label} requires {requirement}, but {installed.label}{build} is installed",
         ("requirement", installed.key),
         common_cause=("requirement",),
-        details=[f"{name_of(user)} calls into {name_of(used)}, a release that it was not built for"],
+        details=[f"{name_of(user)} was not built for this release of {name_of(used)}"],
         evidence=[evidence_for(run, "needs it", user), evidence_through(run, "loaded", used, user)],
         imports=run.imports_of([run.reached_by(user)]),
         modules=[package.name],
