@@ -11,10 +11,10 @@ from libaudit.audit.session import Session
 from libaudit.errors import TargetError
 from libaudit.files.system import is_within
 from libaudit.fixing import real_imports
-from libaudit.fixing.candidates import Leads
 from libaudit.fixing.completion import Unfit
-from libaudit.fixing.edits import Move
+from libaudit.fixing.edits import Edit, Move
 from libaudit.fixing.indexes import Indexes
+from libaudit.fixing.leads import Leads
 from libaudit.fixing.states import Alarm, Key, State
 from libaudit.fixing.tools import run_tool, uv_command
 from libaudit.fixing.trials import Bench
@@ -63,7 +63,7 @@ class Rehearsal:
     _folders: dict[str, str] = field(default_factory=dict)
 
     def can_stage(self, state: State) -> bool:
-        return all(isinstance(edit, Move) and edit.kind == "wheel" and edit.version for edit in state.edits)
+        return all(map(_installs_a_wheel, state.edits))
 
     def failure(self, goal: Alarm, state: State) -> str | None:
         """This executes the code of the target, and of the releases that the state's edits bring."""
@@ -97,7 +97,7 @@ class Rehearsal:
     def _staged(self, state: State, python: str) -> Iterator[str]:
         moves = [edit for edit in state.edits if isinstance(edit, Move)]
         for move in {move.place: move for move in moves}.values():
-            if move.kind == "wheel" and move.version:
+            if _installs_a_wheel(move):
                 if move.pin not in self._folders:
                     fetcher = self.indexes.of(move.name)
                     folder = fetcher.new_folder()
@@ -106,6 +106,10 @@ class Rehearsal:
                     run_tool(uv_command(words, fetcher), fetcher)
                     self._folders[move.pin] = folder
                 yield self._folders[move.pin]
+
+
+def _installs_a_wheel(edit: Edit) -> bool:
+    return isinstance(edit, Move) and edit.kind == "wheel" and bool(edit.version)
 
 
 def _linked_wheels(run: Run) -> set[str]:

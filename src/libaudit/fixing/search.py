@@ -1,6 +1,6 @@
 """Searches for the smallest set of edits that removes the findings and adds none."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -8,17 +8,16 @@ from itertools import chain
 
 from libaudit.errors import UsageError
 from libaudit.fetching.base import FetchError
-from libaudit.fixing import releases
-from libaudit.fixing.candidates import Leads
+from libaudit.fixing import candidates, releases
 from libaudit.fixing.completion import Completion
 from libaudit.fixing.edits import Edit, Move
+from libaudit.fixing.leads import Leads
 from libaudit.fixing.needs import newly_unmet
 from libaudit.fixing.real_imports import spelled
 from libaudit.fixing.real_trials import RealBench, Rehearsal, suspects_of
 from libaudit.fixing.states import Alarm, Key, State, worse_than
 from libaudit.fixing.trials import Bench, Budget, Spent, Trial
 from libaudit.fixing.walks import NEAREST
-from libaudit.results import Severity
 from libaudit.wording import listed
 
 
@@ -125,40 +124,21 @@ class Search:
 
     def _cure(self, bench: Bench, may_go_on: bool) -> Trial | None:
         leads, kept, remarks = Leads(bench.goal), self.completion, list[str]()
-        is_error = bench.goal.severity is Severity.ERROR
-        if self.is_installed and next(leads.start_ups(), None):
+        if self.is_installed and next(candidates.start_ups(leads), None):
             kept = replace(kept, most_companions=0)  # nothing larger than one change can win
 
-        def first(candidates: Iterable[Sequence[Edit]], completion: Completion = kept) -> Trial | None:
-            return next(filter(None, (bench.cure(edits, completion) for edits in candidates)), None)
-
-        def released(completion: Completion) -> Trial | None:
-            if leads.is_sought_by_source or bench.goal.reported_as in self.from_the_system:
-                return None
-
-            def forced() -> Trial | None:
-                return first(leads.wished_releases(completion, moves_others=is_error), completion)
-
-            if trial := first(leads.wished_releases(completion), completion):
-                return trial
-            # One older NumPy, with the few that must follow it, may be less than a release for each error.
-            errors = [Leads(a) for a in bench.state.alarms.values() if a.severity is Severity.ERROR]
-            alike = sum(map(leads.shares_a_wish_with, errors))
-            if alike and (trial := forced()) and trial.size <= alike + 1:
-                return trial
-            return releases.nearest_cure(bench, leads.suspects, _strides(leads), completion) or forced()
-
-        attempt = partial(self._attempt, bench, remarks)
+        attempt, first = partial(self._attempt, bench, remarks), bench.first_cure
+        released = partial(self._released, bench, leads)
 
         def ways() -> Iterator[Trial | None]:
             if not leads.comes_from_the_shell:
                 yield attempt(lambda: released(kept), reserve=(bench.share - self.budget.used) // 4)
-                yield attempt(lambda: first(leads.additions(kept)))
-                yield attempt(lambda: first(leads.other_builds(kept)))
+                yield attempt(lambda: first(candidates.additions(leads, kept), kept))
+                yield attempt(lambda: first(candidates.other_builds(leads, kept), kept))
             if self.is_installed:
-                yield attempt(lambda: first(leads.start_ups()))
+                yield attempt(lambda: first(candidates.start_ups(leads), kept))
 
-        best = attempt(lambda: first(leads.restorations(kept), self.completion))
+        best = attempt(lambda: first(candidates.restorations(leads, kept), self.completion))
         for trial in () if best else filter(None, ways()):
             best = trial if best is None or trial.size < best.size else best
             if best.size == 1:
@@ -166,17 +146,36 @@ class Search:
         if best is None and not leads.comes_from_the_shell:
             free = replace(self.completion, pins={})
             if kept.pins:
-                best = attempt(lambda: first(leads.restorations(free), free) or released(free), reserve=2)
-            if best is None and (plain := list(leads.plain_builds())):
+                best = attempt(
+                    lambda: first(candidates.restorations(leads, free), free) or released(free), reserve=2
+                )
+            if best is None and (plain := list(candidates.plain_builds(leads))):
                 loose = replace(free, catalogue=replace(free.catalogue, keeps_labels=False))
-                unlabelled = chain(leads.restorations(loose), plain)
+                unlabelled = chain(candidates.restorations(leads, loose), plain)
                 best = attempt(lambda: first(unlabelled, loose) or released(loose), reserve=2)
-            best = best or attempt(lambda: first(leads.wheels_for_condas(), free), reserve=2)
+            best = best or attempt(lambda: first(candidates.wheels_for_condas(leads), free), reserve=2)
             best = best or (attempt(lambda: self._after_near_misses(bench), reserve=2) if may_go_on else None)
             best = best or next((m for m in bench.near_misses if all(map(m.uncovers, m.added))), None)
-            best = best or attempt(lambda: first(leads.removals(), free))
+            best = best or attempt(lambda: first(candidates.removals(leads), free))
         self.tried[bench.goal.key] = [*_grouped(bench.tried), *dict.fromkeys(remarks)]
         return best
+
+    def _released(self, bench: Bench, leads: Leads, completion: Completion) -> Trial | None:
+        if leads.is_sought_by_source or bench.goal.reported_as in self.from_the_system:
+            return None
+
+        def wished(moves_others: bool) -> Trial | None:
+            return bench.first_cure(candidates.wished_releases(leads, completion, moves_others), completion)
+
+        if trial := wished(moves_others=False):
+            return trial
+        # One older NumPy, with the few that must follow it, may be less than a release for each error.
+        alarms = map(Leads, bench.state.alarms.values())
+        alike = sum(other.is_error and leads.shares_a_wish_with(other) for other in alarms)
+        if alike and (trial := wished(leads.is_error)) and trial.size <= alike + 1:
+            return trial
+        nearest = releases.nearest_cure(bench, leads.suspects, _strides(leads), completion)
+        return nearest or wished(leads.is_error)
 
     def _after_near_misses(self, bench: Bench) -> Trial | None:
         """A failed import hides whatever would fail after it, so a cure can seem to bring a new finding."""
@@ -225,10 +224,10 @@ def _involved(alarm: Alarm) -> set[str]:
 
 
 def _strides(leads: Leads) -> Sequence[int]:
-    is_error = leads.goal.severity is Severity.ERROR
-    if leads.has_a_plain_way_out or leads.lacks_a_foreign_library:
-        return releases.QUICK if is_error else (NEAREST,)
-    return releases.THOROUGH if is_error else releases.USUAL
+    """Where there is a plain way out, a long search for a release is not worth its downloads."""
+    if leads.proposes_a_swap or leads.lacks_a_foreign_library or any(candidates.start_ups(leads)):
+        return releases.QUICK if leads.is_error else (NEAREST,)
+    return releases.THOROUGH if leads.is_error else releases.USUAL
 
 
 def _grouped(tried: dict[str, str]) -> Iterator[str]:

@@ -1,16 +1,16 @@
 """Simulates candidates against one finding, within the budget, and keeps the record of what was tried."""
 
 import gc
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from libaudit.binaries.records import Binary
 from libaudit.errors import UsageError
 from libaudit.fetching.base import Unresolvable
-from libaudit.fixing.candidates import Leads
 from libaudit.fixing.completion import Completion, Unfit
 from libaudit.fixing.edits import Edit, Move, describe
+from libaudit.fixing.leads import Leads
 from libaudit.fixing.states import Alarm, Alarms, State, alarms_in, worse_than
 from libaudit.hosts.python.requests import top_level_modules
 from libaudit.process.host import Host, Progress
@@ -106,9 +106,9 @@ class Bench:
     """They remove it, and bring or uncover a few others."""
     _trials: dict[object, Trial | None] = field(default_factory=dict)
 
-    def cure(self, edits: Sequence[Edit], completion: Completion) -> Trial | None:
-        trial = self.screen(edits, completion)
-        return trial if trial and self.holds(trial) else None
+    def first_cure(self, candidates: Iterable[Sequence[Edit]], completion: Completion) -> Trial | None:
+        trials = (self.screen(edits, completion) for edits in candidates)
+        return next((trial for trial in trials if trial and self.holds(trial)), None)
 
     def screen(self, edits: Sequence[Edit], completion: Completion, in_a_walk: bool = False) -> Trial | None:
         """The quick half, which makes only the imports that show the finding. Raises Spent or FetchError."""

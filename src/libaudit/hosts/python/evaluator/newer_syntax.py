@@ -9,6 +9,7 @@ _REWRITES = (
     (rf"(?m)^(\s*+(?:async +)?(?:def|class) +\w+){_PARAMETERS}", r"\1"),  # type parameters, 3.12
     (rf"(?m)^([ \t]*+)type +(\w+)(?:{_PARAMETERS})? *=", r"\1\2 = lambda:"),  # aliases are lazy, 3.12
     (r"(?m)^([ \t]*+except\*? +)([\w.]+(?:, *[\w.]+)+):", r"\1(\2):"),  # 3.14
+    (r"""(?<=[\s(\[{,=+])([rR]?)[tT]([rR]?["'])""", r"\1f\2"),  # template strings, 3.14
     (r"(?m)^([ \t]*+)lazy +(?=import |from )", rf"\1if {_LAZY}: "),  # 3.15
 )
 _F_STRING = re.compile(r"""\b([rR]?[fF][rR]?)(["'])((?:[^{}\n]|\{\{|\}\}|\{[^{}\n]*+\})*?)\2""")
