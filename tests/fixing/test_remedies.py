@@ -1,6 +1,7 @@
 """Printed remedies, run as they are printed."""
 
 import json
+import shlex
 import shutil
 import subprocess
 
@@ -47,6 +48,14 @@ def test_an_upgrade_moves_nothing_else_and_stays_within_requirements(venv, shelf
     shelf.install(venv, "base==1.0 app==1.0 user")
     assert sh(printed(venv.path, lambda find: [Upgrade(find("app"))])).returncode == 0
     assert installed(venv.site) == ["app==2.0", "base==1.0", "user==1.0"]
+
+
+def test_a_command_has_only_the_bounds_that_bind(venv):
+    venv.package("base", "", "2.0")
+    for name, bounds in (("one", ">=1.9,<3"), ("two", ">=1.10,!=1.11"), ("three", ">=1.2")):
+        venv.package(name, "", requires=[f"base{bounds}"])
+    wanted = shlex.split(printed(venv.path, lambda find: [Install("base<2")]))[-1]
+    assert sorted(wanted.removeprefix("base").split(",")) == ["!=1.11", "<2", ">=1.10"]
 
 
 def test_no_command_is_printed_that_breaks_a_requirement(venv):

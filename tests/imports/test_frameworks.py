@@ -74,6 +74,16 @@ ENDLESS = (
 )
 
 
+@pytest.mark.parametrize("is_broken", [True, False])
+def test_a_long_self_test_leaves_its_block_the_steps_for_what_follows(venv, tmp_path, is_broken):
+    block = "if __name__:\n    from .maths import fit\n    fit()\n    from . import _core\n"
+    package = venv.package("app", block)
+    package.file("maths.py", f"{ENDLESS}def fit():\n    work()\n")
+    package.extension(links=[compile_library(tmp_path / "libgone.so", "provider.c")] * is_broken)
+    report = venv.scan("app")
+    assert report.fails() == bool(venv.run("import app").returncode) == is_broken and not report.gaps
+
+
 @pytest.mark.parametrize(("worker", "is_gap"), [("other", False), ("app.own", True)])
 def test_a_failed_load_has_no_other_package_followed_further(venv, tmp_path, worker, is_gap):
     guarded = "try:\n    from . import _core\nexcept ImportError:\n    pass\n"

@@ -72,6 +72,24 @@ def test_a_lazy_import_fails_where_its_name_is_used(tmp_path, case):
     assert not report.gaps
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "def first[T: int](items: list[T]) -> T: ...",
+        "type Pair[T] = tuple[T, T]",
+        "try: pass\n    except KeyError, ValueError: pass",
+        'text = f"{dict(a=1)["a"]}"',
+        'text = t"in {__name__}"',
+    ],
+)
+def test_syntax_that_the_running_python_may_not_have(tmp_path, line):
+    venv = Venv(tmp_path / "env", python_of("3.15"))
+    app_in(venv, f"if __name__:\n    {line}\n    import broken")
+    assert "libgone" in venv.run("import app").stderr
+    report = venv.scan("app")
+    assert alarms(report) == ["error load-missing-library"] and not report.gaps
+
+
 def test_the_list_means_nothing_to_an_earlier_python(venv):
     app_in(venv, WORKING["listed"])
     is_early = venv.site.parent.name < "python3.15"

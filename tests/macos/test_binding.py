@@ -116,6 +116,10 @@ def test_a_system_framework_may_bring_any_c_symbol(tmp_path):
     assert provider(process(), caller(tmp_path / "user", stub, calls="CFRelease"), "CFRelease") is None
 
 
+def test_a_file_that_was_linked_without_the_c_library_takes_it_from_the_process(tmp_path):
+    assert not process().open(str(caller(tmp_path / "user", calls="getpid", bare=True))).problems
+
+
 def test_special_ordinals_of_chained_fixups(tmp_path):  # D15, D22
     python = link(tmp_path / "python", PARTS, kind="execute", defines=["PYTHON", "PROGRAM"])
     imports = [(-1, b"_Py_Initialize", 0), (0, b"_own", 0), (-3, b"__Znwm", 0)]

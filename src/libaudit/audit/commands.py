@@ -5,7 +5,8 @@ holds the package's own requirements where they are, and goes through the tool t
 """
 
 import os
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 
 from libaudit import shell
 from libaudit.audit.installers import channel_for, conda_command, project_command, wheel_command
@@ -31,7 +32,7 @@ from libaudit.packages.environment import Environment
 from libaudit.packages.managers import conda_tool, origin_of, project_of
 from libaudit.packages.requirements import requirement_name
 from libaudit.process.run import Run
-from libaudit.wording import canonical_name, listed
+from libaudit.wording import canonical_name, listed, numbers_in
 
 
 def command_for(changes: Sequence[Change], run: Run) -> str | None:
@@ -122,8 +123,17 @@ def _move(environment: Environment, name: str, versions: str, is_conda: bool) ->
         options = {"uv": [f"--upgrade-package={pin}" for pin in held], "pixi": ["--pypi"], "poetry": []}
         return project_command(environment, project, "add", options[project.tool], [name + versions])
     clauses = ",".join([versions, *(bound.versions for bound in _bounds(environment, name))]).split(",")
-    wanted = name + ",".join(dict.fromkeys(filter(None, clauses)))
-    return wheel_command(environment, "install", [], [wanted, *held])
+    return wheel_command(environment, "install", [], [name + ",".join(_tightest(clauses)), *held])
+
+
+def _tightest(clauses: Iterable[str]) -> list[str]:
+    """Of the plain bounds with one sign, such as a dozen packages' lowest NumPy, only the one that binds."""
+    kept: dict[str, str] = {}
+    for clause in filter(None, clauses):
+        sign = plain[1] if (plain := re.fullmatch(r"([<>]=?)[\d.]+", clause)) else clause
+        tighter = max if clause[0] == ">" else min
+        kept[sign] = tighter(kept.get(sign, clause), clause, key=numbers_in)
+    return list(kept.values())
 
 
 def _held(environment: Environment, package: Distribution) -> Iterator[str]:

@@ -15,7 +15,17 @@ from libaudit.changes import (
 )
 from libaudit.fixing import start_up
 from libaudit.fixing.completion import Completion
-from libaudit.fixing.edits import Edit, Kind, LastingPreload, LastingVariable, Move, again, away, kind_of
+from libaudit.fixing.edits import (
+    Edit,
+    Kind,
+    LastingPreload,
+    LastingVariable,
+    Move,
+    again,
+    away,
+    installed,
+    kind_of,
+)
 from libaudit.fixing.leads import MOST_SUSPECTS, Leads
 from libaudit.fixing.needs import Need, bounds_on, needs_in, pin
 from libaudit.packages.alternatives import CPU_BUILDS, HEADLESS_BUILDS
@@ -93,6 +103,8 @@ def _absent(environment: Environment, change: Install) -> list[Demand]:
     """The package, or of an installed one what its extras add."""
     kind: Kind = "conda" if change.from_conda else "wheel"
     demands = list(demands_of(environment, Distribution("", None, kind, requirements=(change.requirement,))))
+    if change.from_conda:  # a wheel of the same name is mostly the library's wrapper
+        return [demand for demand in demands if not installed(environment, demand.key, "conda")]
     if demands and (package := environment.distribution(demands[0].key)):
         usual = set(demands_of(environment, package))
         extra = (demand for name in demands[0].extras for demand in demands_of(environment, package, name))

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import replace
 
+from libaudit.files.system import is_within
 from libaudit.hosts.python.blame import core_of, wanted_by
 from libaudit.hosts.python.evaluator import steps
 from libaudit.hosts.python.evaluator.models.libraries import UNSEEN
@@ -64,7 +65,7 @@ def answer(context: Context, step: steps.Step, sure: bool) -> Value:
             found = find_library(run, name)
             return found or (UNSEEN if _lacks(context, f"lib{name}.so") else None)
         case steps.Miss(path):
-            return _lacks(context, path)
+            return _missed(context, path)
         case steps.Lookup(library, symbol):
             return _look_up(context, library, symbol)
         case steps.AddSearchFolder(folder):
@@ -131,7 +132,20 @@ def _forgive(run: Run, request: str) -> None:
             del setbacks[owner]
 
 
-def _lacks(context: Context, name: str) -> bool:
+def _missed(context: Context, path: str) -> Value:
+    """Of a machine that cannot be seen, only the environment's own folders are known."""
+    run = context.run
+    environment = run.environment
+    own = (environment.path, *environment.import_path.folders)
+    if run.process.sees_system or any(is_within(path, folder) for folder in own):
+        return _lacks(context, path)
+    name = os.path.basename(path)
+    outcome = run.process.fork().open(name)
+    is_assumed = outcome.root is None and not outcome.problems
+    return UNKNOWN if is_assumed else _lacks(context, name, is_seen=False)
+
+
+def _lacks(context: Context, name: str, is_seen: bool = True) -> bool:
     """Notes that a search found nothing. True where it is to be taken for a success."""
     machine = context.run.process.machine
     if (
@@ -139,7 +153,7 @@ def _lacks(context: Context, name: str) -> bool:
         or system_file_name(name, machine) in machine.assumptions.supplied
     ):
         return True
-    certain = machine.other is None or machine.shows_every_library
+    certain = is_seen and (machine.other is None or machine.shows_every_library)
     problem = Problem(Fault.MISSING_LIBRARY, f"{name} is not found", None, name, certain=certain)
     attempt = _unrecorded(context, problem)
     attempt.is_search = True

@@ -108,7 +108,8 @@ class Binder:
 def _linker_saw_the_system(user: LoadedObject) -> bool:
     """Whether what was left to flat lookup is known to be in none of the system libraries that it loads."""
     needs = (need.name for image in closure([user]) for need in image.binary.needs)
-    return macho_of(user).two_level and not any(map(dyld_system.brings_many_more, needs))
+    links_libc = any(need.name == dyld_system.C_LIBRARY for need in user.binary.needs)
+    return macho_of(user).two_level and links_libc and not any(map(dyld_system.brings_many_more, needs))
 
 
 def _dependency(image: LoadedObject, ordinal: int) -> LoadedObject | None:

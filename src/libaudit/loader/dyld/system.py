@@ -3,6 +3,7 @@
 import posixpath
 import re
 
+C_LIBRARY = "/usr/lib/libSystem.B.dylib"
 _SYSTEM_FOLDERS = ("/usr/lib/", "/System/Library/", "/System/iOSSupport/")
 _PROTECTED_FOLDERS = ("/bin/", "/sbin/", "/usr/bin/", "/usr/sbin/", "/usr/libexec/", "/System/")
 _WELL_KNOWN = re.compile(

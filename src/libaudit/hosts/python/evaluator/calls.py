@@ -48,6 +48,7 @@ from libaudit.results import GapKind
 _MAX_DEPTH = 48
 _MOST_ROUNDS = 3
 _STEPS_FOR_A_LIBRARY = 10_000
+_STEPS_IN_A_BLOCK = 20_000
 _SHARE_OF_AN_OPENER = 50
 """One in so many of its steps counts against its caller, so that a loop of such calls still ends."""
 _STEPS_FOR_A_VALUE = 1500
@@ -243,8 +244,22 @@ def _call_function(ev: Evaluator, function: Function, arguments: Sequence[Value]
 def _steps_for(ev: Evaluator, function: Function, acts: bool) -> int:
     if not acts:
         return _STEPS_FOR_A_VALUE // (10 if ev.is_brief else 1)
-    is_capped = ev.steps_left > _STEPS_FOR_A_LIBRARY and _is_a_side_call(ev, function)
-    return _STEPS_FOR_A_LIBRARY if is_capped else ev.steps_left
+    if ev.steps_left > _STEPS_FOR_A_LIBRARY and _is_a_side_call(ev, function):
+        return _STEPS_FOR_A_LIBRARY
+    return (
+        _STEPS_IN_A_BLOCK
+        if ev.steps_left > MAX_STEPS // 2 and _is_incidental(ev, function)
+        else ev.steps_left
+    )
+
+
+def _is_incidental(ev: Evaluator, function: Function) -> bool:
+    """A block must not lose the steps for its imports to a self-test, such as NumPy's on macOS."""
+    caller, home = ev.frame, function.frame
+    if ev.demand or follows_everything(ev, caller.namespace) or follows_everything(ev, home.namespace):
+        return False
+    is_in_a_block = caller.statement.text.startswith(("if ", "try", "with "))
+    return is_in_a_block and not home.statement.acts_plainly and not leads_to_opening(ev, function)
 
 
 def _is_a_side_call(ev: Evaluator, function: Function) -> bool:

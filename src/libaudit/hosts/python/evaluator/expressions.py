@@ -37,6 +37,7 @@ _OPENING_METHODS = {
     "dlopen": "cffi.compiled_dlopen",
     "LoadLibrary": "ctypes.CDLL",
     "CDLL": "ctypes.CDLL",
+    "GetModuleFilename": "pywin32.GetModuleFilename",
     "ModuleLoadFromFile": "tvm.ModuleLoadFromFile",
     "TF_LoadLibrary": "tensorflow.TF_LoadLibrary",
 }

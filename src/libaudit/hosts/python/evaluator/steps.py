@@ -44,7 +44,7 @@ class Search(NamedTuple):
 
 
 class Miss(NamedTuple):
-    """Code has looked for a library's file and found none."""
+    """Code has looked for a library's file and found none. Whether it is to count as there, or UNKNOWN."""
 
     path: str
 

@@ -108,6 +108,8 @@ def symbol(ev: Evaluator, library: Library, name: str, error: str = "AttributeEr
         return library.attributes[name]
     if name == "_handle":
         return library
+    if name == "_name" and library.loaded:
+        return library.loaded.requested_as
     if name in ("_name", "_FuncPtr") or name.startswith("__") or not (library.loaded or library.is_program):
         return UNKNOWN
     if library.declarations is not None:

@@ -97,7 +97,7 @@ def _is_there(test: Callable[[Evaluator, str], bool]) -> Model:
     """A library's file that is not there is a failure which the code may make something of."""
 
     def ask(ev: Evaluator, path: str, *_: Value) -> Value:
-        return test(ev, path) or bool(_LIBRARY_LIKE.search(path) and ev.ask(Miss(path)))
+        return test(ev, path) or (ev.ask(Miss(path)) if _LIBRARY_LIKE.search(path) else False)
 
     return _on_files(ask)
 
@@ -170,8 +170,8 @@ def _glob(ev: Evaluator, pattern: str, recursive: Value = False) -> Value:
         found = [path for folder in folders for path in files.matching(os.path.join(folder, rest))]
     else:
         found = files.matching(top + stars + rest)
-    if not found and _LIBRARY_LIKE.search(pattern) and ev.ask(Miss(pattern)):
-        return [pattern]
+    if not found and _LIBRARY_LIKE.search(pattern) and (answer := ev.ask(Miss(pattern))) is not False:
+        return [pattern] if answer is True else UNKNOWN
     return found if len(found) <= MAX_ITEMS else UNKNOWN
 
 

@@ -100,7 +100,10 @@ models("platform.win32_ver")(lambda ev: UNKNOWN if ev.environment.platform.syste
 
 @models("sysconfig.get_platform")
 def _platform(ev: Evaluator) -> Value:
-    return f"linux-{_machine(ev)}" if ev.environment.platform.system == "linux" else UNKNOWN
+    platform = ev.environment.platform
+    if platform.system == "windows":
+        return {"x86_64": "win-amd64", "aarch64": "win-arm64", "i686": "win32"}.get(platform.machine, UNKNOWN)
+    return f"linux-{_machine(ev)}" if platform.system == "linux" else UNKNOWN
 
 
 @models("sys.setdlopenflags", acts=True)

@@ -1,4 +1,4 @@
-"""The calls by which Python code steers Windows' loader: DLL folders, PATH and kernel32."""
+"""The calls by which Python code steers Windows' loader: DLL folders, PATH, kernel32 and pywin32."""
 
 from libaudit.hosts.python.evaluator.models.constants import unseen_prefix
 from libaudit.hosts.python.evaluator.models.paths import host_path
@@ -79,6 +79,13 @@ def _load_library(ev: Evaluator, name: Value, file: Value = None, flags: Value =
     opened = ev.ask(Open(request, mode_for(flags)))
     ev.last_error = 0 if isinstance(opened, Library) else _MODULE_NOT_FOUND
     return opened if isinstance(opened, Library) else None
+
+
+@models("pywin32.GetModuleFilename", acts=True)
+def _own_dll(ev: Evaluator, name: Value) -> Value:
+    """Where it is not loaded yet, pywin32's next call loads it, so this stands for both."""
+    opened = ev.ask(Open(name, Mode.NOW)) if isinstance(name, str) else None
+    return opened.loaded.opened_as if isinstance(opened, Library) and opened.loaded else UNKNOWN
 
 
 @models("kernel32.SetDllDirectoryW", "kernel32.SetDllDirectoryA", acts=True)

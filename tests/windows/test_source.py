@@ -1,0 +1,53 @@
+"""Python source that looks for its DLLs, on a Windows machine that cannot be seen."""
+
+import pytest
+
+from tests.support.building import alarms
+from tests.windows.building import Folder, dll
+
+ALONG_PATH = """
+for folder in {}:
+    import os
+    if os.path.isfile(os.path.join(folder, {!r})):
+        break
+else:
+    raise ImportError("no DLL")
+"""
+ON_PATH = "os.environ.get('PATH', '').split(';')"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return Folder(tmp_path / "site")
+
+
+@pytest.mark.parametrize(
+    ("places", "name", "expected"),
+    [
+        (ON_PATH, "msvcp140.dll", []),
+        (ON_PATH, "vendor.dll", ["warning load-missing-library"]),
+        ("[HERE]", "msvcp140.dll", ["error load-missing-library"]),
+    ],
+)
+def test_only_a_file_among_the_packages_is_surely_absent(folder, places, name, expected):
+    folder.package("app", source=ALONG_PATH.format(places, name))
+    report = folder.scan(env={"PATH": "/usr/bin:/bin"})
+    assert alarms(report) == expected and not report.gaps
+    assert not any("/usr/bin" in finding.message for finding in report.findings)
+
+
+def test_a_dll_is_chosen_by_the_name_of_the_platform(folder):
+    source = "import sysconfig\nlib = ctypes.CDLL(os.path.join(HERE, sysconfig.get_platform() + '.dll'))\n"
+    source += "if not lib._name:\n    ctypes.CDLL(os.path.join(HERE, 'fallback.dll'))\n"
+    folder.package("app", source=source).file("win-amd64.dll", dll())
+    assert folder.loaded("app") == ["app/win-amd64.dll"] and not folder.scan().gaps
+
+
+@pytest.mark.parametrize("is_there", [True, False])
+def test_pywin32s_own_way_to_its_dll(folder, is_there):
+    source = (
+        "from . import _core\nos.add_dll_directory(HERE)\nctypes.CDLL(_core.GetModuleFilename('types.dll'))"
+    )
+    folder.package("app", source=source).file("types.dll" if is_there else "other.dll", dll())
+    assert folder.loaded("app") == ["app/types.dll"] * is_there
+    assert bool(folder.scan().gaps) != is_there
