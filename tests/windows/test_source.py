@@ -36,6 +36,28 @@ def test_only_a_file_among_the_packages_is_surely_absent(folder, places, name, e
     assert not any("/usr/bin" in finding.message for finding in report.findings)
 
 
+@pytest.mark.parametrize(
+    ("first", "expected"),
+    [(None, []), (b"no DLL " * 20, ["error load-missing-library"])],
+    ids=["absent", "bad"],
+)
+def test_ctypes_tells_an_absent_dll_from_a_bad_one(folder, first, expected):
+    source = "try:\n    ctypes.CDLL(HERE + '/libmodel.dll')\n"
+    package = folder.package(
+        "app", source=f"{source}except FileNotFoundError:\n    ctypes.CDLL(HERE + '/model.dll')"
+    )
+    package.file("model.dll", dll())
+    if first:
+        package.file("libmodel.dll", first)
+    assert alarms(folder.scan("app")) == expected
+
+
+@pytest.mark.parametrize(("name", "is_gap"), [("._model.dll", False), ("_model.dll", True)])
+def test_the_attributes_that_a_mac_left_beside_a_file_are_no_library(folder, name, is_gap):
+    folder.package("app").file(name, b"\0\5\x16\7\0\2\0\0Mac OS X" + bytes(100))
+    assert bool(folder.scan().gaps) == is_gap
+
+
 def test_a_dll_is_chosen_by_the_name_of_the_platform(folder):
     source = "import sysconfig\nlib = ctypes.CDLL(os.path.join(HERE, sysconfig.get_platform() + '.dll'))\n"
     source += "if not lib._name:\n    ctypes.CDLL(os.path.join(HERE, 'fallback.dll'))\n"

@@ -72,12 +72,14 @@ class NativeFile(NamedTuple):
 
 
 def is_library_name(name: str) -> bool:
-    return not name.endswith(_NOT_LIBRARIES) and _LIBRARY_NAME.search(name) is not None
+    """`._NAME` is where macOS leaves a file's attributes on another system's disk."""
+    has_ending = not name.endswith(_NOT_LIBRARIES) and _LIBRARY_NAME.search(name) is not None
+    return has_ending and not name.rpartition("/")[2].startswith("._")
 
 
 def library_names(names: Iterable[str]) -> list[str]:
     """For long lists, in which few are."""
-    return [name for name in names if not name.endswith(_NOT_LIBRARIES) and _LIBRARY_NAME.search(name)]
+    return [name for name in names if not name.endswith(_NOT_LIBRARIES) and is_library_name(name)]
 
 
 @dataclass

@@ -10,7 +10,7 @@ from libaudit.hosts.python.evaluator.models.registry import models
 from libaudit.hosts.python.evaluator.state import Evaluator
 from libaudit.hosts.python.evaluator.steps import Import, Lookup, Open, OpenUnknown, Search
 from libaudit.hosts.python.evaluator.values import UNKNOWN, Bound, Instance, Library, Ref, Value
-from libaudit.loader.records import Mode
+from libaudit.loader.records import Fault, Mode
 from libaudit.packages.layout import is_library_name
 from libaudit.results import GapKind
 
@@ -60,10 +60,13 @@ def open_library(
         request = request if "." in os.path.basename(request) else host_path(ev, request + ".dll")  # W6
     if not isinstance(mode, int):
         ev.ask(OpenUnknown())  # it may be global
-    return load(ev, request, flags)
+    tells_absence = on_windows(ev) and (ev.environment.interpreter.version or (3, 8)) >= (3, 8)
+    return load(ev, request, flags, if_absent="FileNotFoundError" if tells_absence else None)
 
 
-def load(ev: Evaluator, request: str | None, mode: Mode, error: str | Ref = "OSError") -> Value:
+def load(
+    ev: Evaluator, request: str | None, mode: Mode, error: str | Ref = "OSError", if_absent: str | None = None
+) -> Value:
     if request is None and mode & Mode.NOLOAD and not mode & Mode.GLOBAL:
         return Library(None)  # it only takes a handle of what is loaded
     if request is None:
@@ -75,7 +78,8 @@ def load(ev: Evaluator, request: str | None, mode: Mode, error: str | Ref = "OSE
     opened = ev.ask(Open(request, mode))
     if isinstance(opened, Library):
         return opened
-    raise ev.error(error, opened.failure, opened)
+    is_absent = opened.outcome.problems[0].fault is Fault.MISSING_LIBRARY
+    raise ev.error(if_absent if is_absent and if_absent else error, opened.failure, opened)
 
 
 def _is_something_else(ev: Evaluator, path: str) -> bool:
