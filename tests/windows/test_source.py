@@ -58,6 +58,14 @@ def test_the_attributes_that_a_mac_left_beside_a_file_are_no_library(folder, nam
     assert bool(folder.scan().gaps) == is_gap
 
 
+@pytest.mark.parametrize(("opener", "is_found"), [("cffi.FFI().dlopen", True), ("ctypes.CDLL", False)])
+def test_only_cffi_looks_along_path(folder, opener, is_found):
+    source = f"import cffi\nos.environ['PATH'] = HERE + '/x64;' + os.environ['PATH']\n{opener}('media.dll')"
+    folder.package("cffi")
+    folder.package("app", source=source).file("x64/media.dll", dll())
+    assert folder.loaded("app") == ["app/x64/media.dll"] * is_found
+
+
 def test_a_dll_is_chosen_by_the_name_of_the_platform(folder):
     source = "import sysconfig\nlib = ctypes.CDLL(os.path.join(HERE, sysconfig.get_platform() + '.dll'))\n"
     source += "if not lib._name:\n    ctypes.CDLL(os.path.join(HERE, 'fallback.dll'))\n"

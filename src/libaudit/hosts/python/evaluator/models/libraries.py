@@ -168,7 +168,10 @@ def _declare(ev: Evaluator, ffi: Instance, text: Value, *_: Value, **__: Value) 
     ev.changing(ffi.attributes.setdefault("declarations", [])).append(text)
 
 
-def _flags(flags: Value) -> Mode:
+def _flags(ev: Evaluator, name: Value, flags: Value) -> Mode:
+    if on_windows(ev):  # unlike ctypes, cffi looks for a bare name along PATH
+        is_bare = isinstance(name, str) and not re.search(r"[/\\]", name)
+        return windows.mode_for(flags if flags or is_bare else None)
     mode = Mode(flags & _MODES) if isinstance(flags, int) else Mode.NOW
     return mode if mode & (Mode.NOW | Mode.LAZY) else mode | Mode.NOW
 
@@ -178,7 +181,7 @@ def _open_with_ffi(ev: Evaluator, ffi: Instance, name: Value, flags: Value = 0) 
     """What is not plainly a file, or does not open, is taken for the name of a library to find."""
     declarations, failed = ffi.attributes.setdefault("declarations", []), None
     if isinstance(name, str) and ("." in name or "/" in name or "\\" in name):
-        opened = ev.ask(Open(host_path(ev, name) or name, _flags(flags)))
+        opened = ev.ask(Open(host_path(ev, name) or name, _flags(ev, name, flags)))
         if isinstance(opened, Library):
             return Library(opened.loaded, declarations=declarations)
         failed = opened
@@ -194,4 +197,4 @@ def _open_compiled(ev: Evaluator, name: Value, flags: Value = 0) -> Value:
     """The `dlopen` of an `ffi` that was generated ahead of time."""
     if name is None or name == UNSEEN or isinstance(name, Library):
         return Library(None, is_program=name is None and not on_windows(ev), declarations=[])
-    return Library(load(ev, host_path(ev, name), _flags(flags)).loaded, declarations=[])
+    return Library(load(ev, host_path(ev, name), _flags(ev, name, flags)).loaded, declarations=[])
