@@ -66,6 +66,15 @@ def test_only_cffi_looks_along_path(folder, opener, is_found):
     assert folder.loaded("app") == ["app/x64/media.dll"] * is_found
 
 
+@pytest.mark.parametrize(("tag", "expected"), [("cp37", []), ("cp38", ["warning load-missing-library"])])
+def test_path_serves_the_extensions_of_an_old_python(folder, tag, expected):
+    source = "os.environ['PATH'] += ';' + HERE + '/libs'"
+    package = folder.package("app", {"maths.dll": ["answer"]}, source)
+    package.file("libs/maths.dll", dll())
+    (package.folder / "_core.cp312-win_amd64.pyd").rename(package.folder / f"_core.{tag}-win_amd64.pyd")
+    assert alarms(folder.scan()) == expected
+
+
 def test_a_dll_is_chosen_by_the_name_of_the_platform(folder):
     source = "import sysconfig\nlib = ctypes.CDLL(os.path.join(HERE, sysconfig.get_platform() + '.dll'))\n"
     source += "if not lib._name:\n    ctypes.CDLL(os.path.join(HERE, 'fallback.dll'))\n"

@@ -36,7 +36,8 @@ class PythonHost(Host):
         assumptions: Assumptions,
         one_process: bool,
     ) -> None:
-        super().__init__(environment, CPython(environment.platform.system), variables, assumptions)
+        program = CPython(environment.platform.system, environment.interpreter.version)
+        super().__init__(environment, program, variables, assumptions)
         if environment.interpreter.is_embedded:
             self.name = os.path.basename(environment.interpreter.executable or "")
         self._is_one_process = one_process

@@ -24,8 +24,9 @@ def is_python_symbol(name: str) -> bool:
 class CPython(Program):
     entry_point = "Py_Initialize"
 
-    def __init__(self, system: System) -> None:
-        self._system = system
+    def __init__(self, system: System, version: Version | None = None) -> None:
+        """`version` counts where the program's own file cannot be seen."""
+        self._system, self._version = system, version
         self.usual_needs = _BESIDE_ANY_PYTHON[:2] if system == "windows" else _C_LIBRARY
 
     def opens_at_start(self, program: Binary) -> tuple[str, ...]:
@@ -70,7 +71,7 @@ class CPython(Program):
         return launcher
 
     def searches_by_flags(self, machine: Machine) -> bool:
-        return (_windows_version(machine) or (3, 8)) >= (3, 8)  # W1
+        return (_windows_version(machine) or self._version or (3, 8)) >= (3, 8)  # W1
 
     def refusal(self, module: Binary, loaded: Iterable[str]) -> tuple[str, str] | None:
         """W27: an extension that was linked with another release's DLL."""
