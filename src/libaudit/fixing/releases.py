@@ -101,7 +101,7 @@ class _Walk:
         if move is None or move.version is None:
             return None
         # uv offers one where a range holds nothing else, and a stride would then pass the last true release.
-        if _is_unfinished(move.version) and not _is_unfinished(package.version or ""):
+        if kind == "wheel" and _is_unfinished(move.version) and not _is_unfinished(package.version or ""):
             return None
         self._moves[move.version] = move
         return move.version
