@@ -51,6 +51,15 @@ def test_a_handler_of_numpys_refusal_runs_and_the_module_stays_out(venv, fixture
     assert alarms(venv.scan(*imports)) == [f"{severity} numpy-abi"]
 
 
+@pytest.mark.parametrize(("binding", "severity"), [([], "error"), (["PYBIND11"], "warning")])
+def test_a_cxx_binding_may_only_print_the_refusal(venv, binding, severity):
+    with_numpy(venv, "2.0.2")
+    source = "try:\n    from . import _core\nexcept ImportError:\n    pass\nfrom . import _core\n"
+    defines = ['CORE="numpy.core"', "STARTS_WITH=insist", *binding]
+    venv.package("app", source).extension("numpy_user.c", defines=defines)
+    assert alarms(venv.scan()) == [f"{severity} numpy-abi"]
+
+
 @pytest.mark.parametrize("user", ["app", "user"], ids=["first", "last"])
 def test_a_refusal_that_one_package_survives_still_stops_the_module_alone(venv, user):
     with_numpy(venv, "2.0.2")

@@ -102,6 +102,11 @@ def needs_numpy_to_start(module: Binary) -> bool:
     return bool(complaints) and set(answers) == {True}
 
 
+def may_carry_on(module: Binary) -> bool:
+    """In C++ bindings `import_array()` returns only from a helper, and its exception may get lost."""
+    return bool(pybind11.table_of(module)) or any("boost_python" in need.name for need in module.needs)
+
+
 def _starts_of(module: Binary) -> list[str]:
     return [name for name in module.symbols.defined if name.startswith("PyInit_")]
 

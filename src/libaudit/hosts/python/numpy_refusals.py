@@ -19,8 +19,11 @@ class NumpyRefusal(Raised):
 
 
 def caught_refusal(run: Run, attempt: Attempt) -> NumpyRefusal | None:
-    use = _refused_use(run, attempt.outcome.root) if attempt.caught else None
-    if use is None or _ERRORS[use][0] not in attempt.caught:
+    module = attempt.outcome.root
+    use = _refused_use(run, module) if attempt.caught else None
+    if module is None or use is None or _ERRORS[use][0] not in attempt.caught:
+        return None
+    if use is Use.TABLE and numpy_abi.may_carry_on(module.binary):
         return None
     return NumpyRefusal(Instance(Ref(f"builtins.{_ERRORS[use][1]}"), is_open=True), attempt)
 
