@@ -141,10 +141,15 @@ def test_a_wheel_gives_way_to_condas_nearest_release(empty, shelf, builds):
     assert moves(applied(empty.path)) == [("app", "2.0", None), ("app", None, "1.9")] and empty.works()
 
 
-def test_condas_package_gives_way_to_its_wheel_for_another_wheel(empty, shelf, builds):
+@pytest.mark.parametrize(("channel", "is_public"), [("conda-forge", True), ("ours", False)])
+def test_condas_package_gives_way_to_its_wheel_for_another_wheel(empty, shelf, builds, channel, is_public):
+    empty.channel = empty.channel.with_name(channel)
+    empty.offer("unrelated", "1")
+    pack_conda(empty.channel, "noarch", "part", "1", {"share/part": ""}, noarch="generic")
     shelf.add("app", "1.0", needs="new", requires=["base"])
     shelf.add("base", "1.0", ships="new")
     shelf.install(empty, "app")
     python = {f"{SITE}/base/__init__.py": b"", f"{SITE}/base-1.0.dist-info/METADATA": METADATA}
     empty.install("base", "1.0", base(builds.library["old"]) | python)
-    assert moves(applied(empty.path)) == [("base", "1.0", None), ("base", None, "1.0")] and empty.works()
+    assert moves(apply(empty.path)[0]) == [("base", "1.0", None), ("base", None, "1.0")] * is_public
+    assert empty.works() == is_public

@@ -33,7 +33,7 @@ from libaudit.packages.consistency import replaced_by_pip
 from libaudit.packages.demands import Demand, demands_of
 from libaudit.packages.distributions import Distribution
 from libaudit.packages.environment import Environment
-from libaudit.packages.managers import origin_of
+from libaudit.packages.managers import channel_of, origin_of
 from libaudit.process.run import Request
 from libaudit.rules.loading.absences import wanted_name
 from libaudit.rules.loading.other_builds import conda_guesses
@@ -163,12 +163,14 @@ def plain_builds(leads: Leads) -> Candidates:
 
 
 def wheels_for_condas(leads: Leads) -> Candidates:
-    """For a wheel that was built to go with the other's wheel."""
+    """For a wheel that goes with the other's wheel. A private package's namesake may be anyone's."""
     if not leads.is_error or all(d.kind != "wheel" for d in leads.involved):
         return
     known_to_pip = {(d.key, d.version) for d in python_distributions(leads.environment)}
     for package in leads.suspects:
-        if package.kind == "conda" and (package.key, package.version) in known_to_pip:
+        channel = channel_of(leads.environment, package) if package.kind == "conda" else None
+        is_public = (channel or "").rpartition("/")[2] == "conda-forge"
+        if is_public and (package.key, package.version) in known_to_pip:
             yield [away(package), _here(leads, Move(package.name, "wheel", package.version))]
 
 
