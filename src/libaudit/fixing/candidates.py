@@ -93,7 +93,7 @@ def additions(leads: Leads, completion: Completion) -> Candidates:
     absence = leads.goal.cases[0].draft.absence
     for change in (*leads.changes, *(conda_guesses(absence, wanted_name(absence)) if absence else ())):
         if isinstance(change, Replace) and leads.is_free(change.package):
-            yield [away(change.package), _here(leads, Move(change.name, "wheel", change.package.version))]
+            yield _to_wheel(leads, change.package, change.name)
         for demand in _absent(leads.environment, change) if isinstance(change, Install) else ():
             if move := _meeting(leads, Need(demand, None, False), completion):
                 yield [replace(move, stands_alone=True)]
@@ -131,7 +131,7 @@ def other_builds(leads: Leads, completion: Completion) -> Candidates:
         for name in filter(
             None, [HEADLESS_BUILDS.get(package.key), leads.is_error and CPU_BUILDS.get(package.key)]
         ):
-            yield [away(package), _here(leads, Move(str(name), "wheel", package.version))]
+            yield _to_wheel(leads, package, str(name))
         if leads.is_error:
             labels = (d.version.partition("+")[2] for d in environment.distributions if d.version)
             for label in [label for label in dict.fromkeys(labels) if label][:2]:
@@ -171,7 +171,12 @@ def wheels_for_condas(leads: Leads) -> Candidates:
         channel = channel_of(leads.environment, package) if package.kind == "conda" else None
         is_public = (channel or "").rpartition("/")[2] == "conda-forge"
         if is_public and (package.key, package.version) in known_to_pip:
-            yield [away(package), _here(leads, Move(package.name, "wheel", package.version))]
+            yield _to_wheel(leads, package, package.name)
+
+
+def _to_wheel(leads: Leads, package: Distribution, name: str) -> list[Edit]:
+    """That wheel takes the package's place, at the same release."""
+    return [away(package), _here(leads, Move(name, "wheel", package.version))]
 
 
 def _here(leads: Leads, move: Move) -> Move:

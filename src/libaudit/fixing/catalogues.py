@@ -93,8 +93,7 @@ class Catalogue:
     def solved(self, environment: Environment, kept: Collection[str], pins: Pins) -> list[Move]:
         """What conda's solver would change so that all fits. The packages of `kept` stay as they are."""
         present = {d.key: d for d in environment.distributions if d.kind == "conda"}
-        fixed = (again(present[key]) for key in (*kept, *_NEVER_MOVED) if key in present)
-        specs = [f"{move.name} =={move.version} {move.build}" for move in fixed]
+        specs = [again(present[key]).match_spec for key in (*kept, *_NEVER_MOVED) if key in present]
         for key in sorted(present.keys() & pins.keys() - {*kept, *_NEVER_MOVED}):
             specs += (f"{present[key].name} {pin.versions}" for pin in pins[key] if pin.by.kind == "conda")
         destination = destination_of(environment, self._glibc)

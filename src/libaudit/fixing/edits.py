@@ -40,6 +40,11 @@ class Move:
             return f"{self.name}=={self.version}"
         return "=".join(filter(None, [self.name, self.version, self.build]))
 
+    @property
+    def match_spec(self) -> str:
+        """Exactly this conda package, as rattler takes it."""
+        return f"{self.name} =={self.version} {self.build or '*'}"
+
     def replaces(self, environment: Environment) -> Distribution | None:
         return installed(environment, self.key, self.kind)
 

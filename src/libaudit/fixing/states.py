@@ -140,8 +140,7 @@ def _moved(move: Move, session: Session, fetcher: Fetcher, is_alone: bool) -> tu
     elif not is_alone:  # each platform has builds of its own
         transaction = Transaction(conda=[f"{move.name} =={move.version}"])
     else:
-        spec = f"{move.name} =={move.version} {move.build or '*'}"
-        transaction = Transaction(conda=[spec], no_deps=True, reinstall=[move.name])
+        transaction = Transaction(conda=[move.match_spec], no_deps=True, reinstall=[move.name])
     result = as_if(before, transaction, session.subject.variables, fetcher, session.options.assumptions.glibc)
     return result.environment, native_bytes(result.environment, result.added)
 

@@ -139,13 +139,6 @@ def _oldest_by_layout(binary: Binary) -> tuple[int, ...] | None:
     return _ARRAY_SIZES[min(sizes)] if sizes else None
 
 
-def is_too_old(environment: Environment, binary: Binary) -> bool:
-    """It was built for NumPy 1, and NumPy 2 is installed."""
-    numpy = installed_release(environment)
-    build = build_of(binary) if numpy and numpy[1] >= (2,) else None
-    return build is not None and not build.runs_on_numpy_2
-
-
 def complaint_under_numpy_2(use: Use) -> str | None:
     return {
         Use.TYPES: f"numpy.dtype {_SIZE_CHANGED}",

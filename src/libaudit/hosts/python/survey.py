@@ -54,11 +54,11 @@ def _broken_in(run: Run) -> Iterator[Attempt]:
 
 
 def _for_old_numpy(run: Run) -> Iterator[Attempt]:
-    return (
-        attempt
-        for attempt in run.attempts
-        if attempt.outcome.root and numpy_abi.is_too_old(run.environment, attempt.outcome.root.binary)
-    )
+    numpy = numpy_abi.installed_release(run.environment)
+    for attempt in run.attempts if numpy and numpy[1] >= (2,) else ():
+        build = numpy_abi.build_of(attempt.outcome.root.binary) if attempt.outcome.root else None
+        if build and not build.runs_on_numpy_2:
+            yield attempt
 
 
 def _runs_of(host: "PythonHost", distribution: Distribution) -> Iterator[Run]:

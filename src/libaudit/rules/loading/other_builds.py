@@ -57,8 +57,8 @@ def other_wheels(failure: Failure, name: str) -> list[Proposal]:
 def from_conda(failure: Failure, name: str) -> list[Proposal]:
     environment = failure.run.environment
     package = conda_package(name) if environment.kind == "conda" else None
-    is_there = any(d.kind == "conda" and d.name == package for d in environment.distributions)
-    if package is None or is_there or not _searches_the_prefix(failure):
+    present = (d.name for d in environment.distributions if d.kind == "conda")
+    if package is None or package in present or not _searches_the_prefix(failure):
         return []
     return [Proposal(f"install conda-forge's {package}", [Install(package, from_conda=True)])]
 

@@ -246,11 +246,9 @@ def _steps_for(ev: Evaluator, function: Function, acts: bool) -> int:
         return _STEPS_FOR_A_VALUE // (10 if ev.is_brief else 1)
     if ev.steps_left > _STEPS_FOR_A_LIBRARY and _is_a_side_call(ev, function):
         return _STEPS_FOR_A_LIBRARY
-    return (
-        _STEPS_IN_A_BLOCK
-        if ev.steps_left > MAX_STEPS // 2 and _is_incidental(ev, function)
-        else ev.steps_left
-    )
+    if ev.steps_left > MAX_STEPS // 2 and _is_incidental(ev, function):
+        return _STEPS_IN_A_BLOCK
+    return ev.steps_left
 
 
 def _is_incidental(ev: Evaluator, function: Function) -> bool:
