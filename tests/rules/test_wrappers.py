@@ -4,7 +4,9 @@ import sys
 
 import pytest
 
-from tests.support.building import alarms, compile_library, only
+import libaudit
+from tests.support.building import Package, alarms, compile_library, only
+from tests.support.elf_roots import Root
 
 REQUIRES = """\
 import ctypes
@@ -170,3 +172,25 @@ def test_a_search_that_is_checked_at_the_top_level(venv, name, otherwise, fails)
     venv.package("app", f"{search}if path is None:\n    {otherwise}\nctypes.CDLL(path)\n")
     assert venv.run("import app").returncode == fails
     assert alarms(venv.scan("app")) == ["error load-missing-library"] * fails
+
+
+@pytest.mark.parametrize(
+    ("libc", "name", "installed", "expected"),
+    [
+        ("musl", "magic", "/usr/lib/libmagic.so.1", []),
+        ("musl", "magic", "/opt/lib/libmagic.so.1", ["error load-missing-library"]),
+        ("musl", "pthread", "/opt/lib/libmagic.so.1", []),
+        ("glibc", "magic", "/usr/lib/libmagic.so.1", ["warning load-missing-library"]),
+        ("glibc", "z", "/usr/lib/libmagic.so.1", []),
+    ],
+)
+def test_find_library_with_musl_and_on_a_system_that_cannot_be_seen(
+    tmp_path, libc, name, installed, expected
+):
+    root = Root(tmp_path, libc=libc).with_musl()
+    root.library(installed)
+    package = Package(root.at("/site/app").parent, "app", "1.0", (), "app")
+    package.file("__init__.py", REQUIRES.format(name=name, otherwise="raise ImportError('absent')"))
+    needs = ["libc.musl-x86_64.so.1" if libc == "musl" else "libc.so.6"]
+    root.library(f"/site/app/_core.cpython-311-x86_64-linux-{libc.replace('glibc', 'gnu')}.so", needs=needs)
+    assert alarms(libaudit.scan("/site", root=root.path, imports=["app"])) == expected

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.support.building import alarms
-from tests.windows.building import Folder, dll
+from tests.support.building import alarms, only
+from tests.windows.building import Folder, dll, put
 
 ALONG_PATH = """
 for folder in {}:
@@ -90,3 +90,75 @@ def test_pywin32s_own_way_to_its_dll(folder, is_there):
     folder.package("app", source=source).file("types.dll" if is_there else "other.dll", dll())
     assert folder.loaded("app") == ["app/types.dll"] * is_there
     assert bool(folder.scan().gaps) != is_there
+
+
+SEARCH = """
+import ctypes.util
+path = ctypes.util.find_library({!r})
+if not path:
+    raise ImportError("install it")
+ctypes.CDLL(path)
+"""
+PUT_ON_PATH = "os.environ['PATH'] += os.pathsep + HERE\n"
+OR_OWN_COPY = """
+try:
+    ctypes.CDLL({!r})
+except OSError:
+    ctypes.CDLL(HERE + "/own.dll")
+"""
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        (SEARCH.format("vendor"), ["warning load-missing-library"]),
+        (SEARCH.format("opengl32"), []),
+        (PUT_ON_PATH + SEARCH.format("Vendor"), []),
+        (PUT_ON_PATH + SEARCH.format("vendor.dll"), []),
+        ("os.add_dll_directory(HERE)\n" + SEARCH.format("vendor"), ["warning load-missing-library"]),
+    ],
+    ids=["absent", "Windows' own", "on PATH", "with its suffix", "in an added folder"],
+)
+def test_find_library_looks_along_path_alone(folder, source, expected):
+    folder.package("app", source=source).file("vendor.dll", dll())
+    report = folder.scan()
+    assert alarms(report) == expected and not report.gaps
+    assert all("vendor.dll has to come from the machine" in f.message for f in report.findings if expected)
+
+
+def test_find_library_finds_condas_dll(conda):
+    conda.package("app", source=SEARCH.format("vendor"))
+    put(conda.path / "Library/bin/vendor.dll", dll())
+    assert conda.loaded("app") == ["Library/bin/vendor.dll"]
+
+
+def test_the_own_copy_loads_when_the_search_finds_none(folder):
+    source = "import ctypes.util\nctypes.CDLL(ctypes.util.find_library('vendor') or HERE + '/own.dll')"
+    folder.package("app", source=source).file("own.dll", dll())
+    assert folder.loaded("app") == ["app/own.dll"]
+    assert not folder.scan().findings
+
+
+@pytest.mark.parametrize("own", [None, b"no DLL " * 20], ids=["absent", "bad"])
+@pytest.mark.parametrize(
+    ("source", "severity"),
+    [
+        (OR_OWN_COPY.format("vendor.dll"), "warning"),
+        ("import ctypes.util\nctypes.util.find_library('vendor')\nctypes.CDLL(HERE + '/own.dll')", "error"),
+    ],
+    ids=["an alternative", "unrelated"],
+)
+def test_a_last_resort_is_no_error_if_the_machine_may_have_the_first_choice(folder, source, severity, own):
+    package = folder.package("app", source=source)
+    if own:
+        package.file("own.dll", own)
+    assert alarms(folder.scan("app")) == [f"{severity} load-missing-library"]
+
+
+def test_of_several_spellings_the_one_for_windows_is_named(folder):
+    names = ("libvendor.so.2", "libvendor.2.dylib", "libvendor-2.dll", "vendor")
+    source = f"for name in {names}:\n    try:\n        ctypes.CDLL(name)\n        break\n"
+    folder.package(
+        "app", source=f"{source}    except OSError:\n        pass\nelse:\n    raise OSError('none')"
+    )
+    assert "libvendor-2.dll has to come" in only(folder.scan(), "load-missing-library").message

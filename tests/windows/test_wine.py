@@ -93,6 +93,8 @@ def step_source(chance, folders):
             f"ctypes.CDLL({name.partition('.')[0]!r})",
             f"os.environ['PATH'] = {folder} + os.pathsep + os.environ['PATH']\n"
             f"ctypes.CDLL({name!r}, winmode=0)",
+            f"os.environ['PATH'] += os.pathsep + {folder}\nfrom ctypes.util import find_library\n"
+            f"ctypes.CDLL(find_library({chance.choice([name, name[:-4]])!r}) or SITE + '/absent.dll')",
         ]
     )
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from libaudit.hosts.python.evaluator.source import source_of
 from libaudit.hosts.python.find_library import find_library
-from libaudit.loader.records import Fault
 from libaudit.loader.system import glibc_release, system_file_name
 from libaudit.memo import remembered
 from libaudit.packages.environment import Environment
@@ -86,9 +85,7 @@ def offers_for_gaps(manager: Manager, run: Run) -> Iterator[Offer]:
 
 def _misses_beside(failure: Failure) -> Iterator[Attempt]:
     for attempt in (*failure.run.attempts, *failure.run.empty_searches):
-        problems = attempt.outcome.problems
-        is_miss = problems and not attempt.outcome.root and problems[0].fault is Fault.MISSING_LIBRARY
-        if is_miss and attempt.importers[-1:] == failure.attempt.importers[-1:]:
+        if attempt.is_miss and attempt.importers[-1:] == failure.attempt.importers[-1:]:
             yield attempt
 
 

@@ -47,6 +47,10 @@ class Process(ABC):
     def change_search(self, change: SearchChange, folder: str, flags: int = 0) -> None:  # noqa: B027
         """Windows' other ways to move the search."""
 
+    def folders_on_path(self) -> Iterable[str]:
+        """Those of Windows' PATH that can be seen, as code has left it."""
+        return ()
+
     def cached_names(self) -> Iterable[str]:
         """The names in the system's index of libraries, in its order."""
         return ()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self
 
 from libaudit.binaries.records import Binary
 from libaudit.loader.process import Process, closure
-from libaudit.loader.records import LoadedObject, Mode, Outcome, Via
+from libaudit.loader.records import Fault, LoadedObject, Mode, Outcome, Via
 from libaudit.packages.distributions import Distribution
 from libaudit.packages.environment import Environment
 from libaudit.platforms import ChangedVariables, changed
@@ -110,6 +110,12 @@ class Attempt:
     def failure(self) -> str:
         """The loader's words."""
         return self.outcome.problems[0].message
+
+    @property
+    def is_miss(self) -> bool:
+        """There is no such library, as against one that does not load."""
+        problems = self.outcome.problems
+        return not self.outcome.root and bool(problems) and problems[0].fault is Fault.MISSING_LIBRARY
 
     @property
     def is_decided(self) -> bool:

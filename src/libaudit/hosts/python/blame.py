@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 
 from libaudit.hosts.python.evaluator.values import Raised
 from libaudit.loader.records import Fault
@@ -13,7 +14,7 @@ def blamed(run: Run, raised: Raised, around: Sequence[Attempt]) -> Attempt:
     cause = raised.cause
     if cause is None:
         cause = max(raised.suspects, key=_closeness)
-    elif cause.outcome.root is None and cause.outcome.problems[0].fault is Fault.MISSING_LIBRARY:
+    elif cause.is_miss:
         siblings = [
             a
             for a in around
@@ -28,6 +29,32 @@ def blamed(run: Run, raised: Raised, around: Sequence[Attempt]) -> Attempt:
         or (a.outcome.problems and a.failure == cause.failure and a.importers[-1:] == cause.importers[-1:])
     )
     return next(twins, cause)
+
+
+def hopes_beside(cause: Attempt, around: Sequence[Attempt]) -> list[Attempt]:
+    """For a certain failure: the package's other tries, which a machine that cannot be seen may satisfy."""
+    if not _is_certain(cause):
+        return []
+    package = _package_of(cause)
+    return [other for other in around if not _is_certain(other) and _package_of(other) == package]
+
+
+def in_doubt(cause: Attempt, hopes: Sequence[Attempt]) -> Attempt:
+    """A file that is there and does not load still says more than one that the machine may lack."""
+    if cause.is_miss:
+        return max(hopes, key=_closeness)
+    cause.outcome = replace(
+        cause.outcome, problems=tuple(replace(problem, certain=False) for problem in cause.outcome.problems)
+    )
+    return cause
+
+
+def _is_certain(attempt: Attempt) -> bool:
+    return any(problem.certain for problem in attempt.outcome.problems)
+
+
+def _package_of(attempt: Attempt) -> list[str]:
+    return [module.name.partition(".")[0] for module in attempt.importers[-1:]]
 
 
 def wanted_by(attempt: Attempt) -> str:

@@ -9,7 +9,12 @@ from libaudit.hosts.python.blame import core_of, wanted_by
 from libaudit.hosts.python.evaluator import steps
 from libaudit.hosts.python.evaluator.models.libraries import UNSEEN
 from libaudit.hosts.python.evaluator.values import UNKNOWN, UNSET, Instance, Library, Value
-from libaudit.hosts.python.find_library import find_library
+from libaudit.hosts.python.find_library import (
+    find_library,
+    is_taken_for_granted,
+    sees_all_places,
+    usual_file_name,
+)
 from libaudit.hosts.python.loading import Context
 from libaudit.hosts.python.memory import Setback, state_of
 from libaudit.hosts.python.modules import finder_of
@@ -60,10 +65,7 @@ def answer(context: Context, step: steps.Step, sure: bool) -> Value:
         case steps.OpenUnknown():
             run.unread_openers[run.environment.owner(context.importers[-1].path)] = None
         case steps.Search(name):
-            if not run.process.sees_system:
-                return UNSEEN
-            found = find_library(run, name)
-            return found or (UNSEEN if _lacks(context, f"lib{name}.so") else None)
+            return find_library(run, name) or _not_found(context, name)
         case steps.Miss(path):
             return _missed(context, path)
         case steps.Lookup(library, symbol):
@@ -116,7 +118,7 @@ def _open(context: Context, request: str, mode: Mode) -> Library | Attempt:
                 context, Problem(Fault.MISSING_LIBRARY, f"{request} is not loaded", None, request)
             )
     attempt = context.load(request, mode, caller)
-    if not attempt.outcome.problems or state_of(context.run).world.grants_all:
+    if not attempt.outcome.problems or state_of(context.run).world.grants(attempt.outcome.problems):
         _forgive(context.run, request)
         return Library(None if attempt.outcome.problems else attempt.outcome.root)
     note_setback(context, attempt)
@@ -130,6 +132,13 @@ def _forgive(run: Run, request: str) -> None:
         setbacks[owner] = tuple(setback for setback in known if core_of(wanted_by(setback.attempt)) != core)
         if not setbacks[owner]:
             del setbacks[owner]
+
+
+def _not_found(context: Context, name: str) -> Value:
+    run = context.run
+    if is_taken_for_granted(run, name):
+        return UNSEEN
+    return UNSEEN if _lacks(context, usual_file_name(run.environment, name), sees_all_places(run)) else None
 
 
 def _missed(context: Context, path: str) -> Value:
@@ -148,13 +157,11 @@ def _missed(context: Context, path: str) -> Value:
 def _lacks(context: Context, name: str, is_seen: bool = True) -> bool:
     """Notes that a search found nothing. True where it is to be taken for a success."""
     machine = context.run.process.machine
-    if (
-        state_of(context.run).world.grants_all
-        or system_file_name(name, machine) in machine.assumptions.supplied
-    ):
-        return True
     certain = is_seen and (machine.other is None or machine.shows_every_library)
     problem = Problem(Fault.MISSING_LIBRARY, f"{name} is not found", None, name, certain=certain)
+    is_supplied = system_file_name(name, machine) in machine.assumptions.supplied
+    if is_supplied or state_of(context.run).world.grants([problem]):
+        return True
     attempt = _unrecorded(context, problem)
     attempt.is_search = True
     context.run.empty_searches.append(attempt)

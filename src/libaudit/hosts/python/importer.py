@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, cast
 
 from libaudit.hosts.python import effects, known
-from libaudit.hosts.python.blame import blamed
+from libaudit.hosts.python.blame import blamed, hopes_beside, in_doubt
 from libaudit.hosts.python.deep_stack import on_deep_stack
 from libaudit.hosts.python.evaluator.handling import words_of
 from libaudit.hosts.python.evaluator.steps import Step
@@ -18,7 +18,7 @@ from libaudit.hosts.python.memory import PythonState, World, state_of
 from libaudit.hosts.python.modules import Module
 from libaudit.packages.environment import Environment
 from libaudit.packages.layout import START_UP_MODULE
-from libaudit.process.run import START_UP, Request, Run
+from libaudit.process.run import START_UP, Attempt, Request, Run
 from libaudit.results import Gap, GapKind
 
 if TYPE_CHECKING:
@@ -156,13 +156,20 @@ class ImportSystem:
                 raise _Misjudged
             self._confirmed.add(raised.place)
         around = [setback.attempt for setbacks in state_of(run).setbacks.values() for setback in setbacks]
-        cause = effects.as_of(context, blamed(run, raised, around))
+        cause = blamed(run, raised, around)
+        if (unseen := hopes_beside(cause, around)) and not self._fails_on_any_machine(run, cause):
+            cause = in_doubt(cause, unseen)
+        cause = effects.as_of(context, cause)
         if cause.certainty < context.request.certainty:  # every way led to it
             cause = effects.as_of(context, context.attempt(cause.outcome, like=cause))
         cause.fatal = True
         if (words := words_of(raised.error)) and not cause.failure.startswith(words):
             cause.complaint = words
         return False
+
+    def _fails_on_any_machine(self, run: Run, cause: Attempt) -> bool:
+        again, _ = self._again(run, World(is_shared=False, grants_unseen=True))
+        return any(attempt.fatal and attempt.failure == cause.failure for attempt in again.attempts)
 
     def _first_calls(self, run: Run) -> bool:
         for library in known.table().libraries:

@@ -403,7 +403,7 @@ class Importing:
                     self._state.world.recordings.pop(module, None)
 
     def _fail(self, context: Context, attempt: Attempt, kind: str) -> None:
-        if attempt.outcome.problems and not self._state.world.grants_all:
+        if attempt.outcome.problems and not self._state.world.grants(attempt.outcome.problems):
             effects.note_setback(context, attempt)
             facts = {"args": (attempt.failure,), "msg": attempt.failure, "name": context.importers[-1].name}
             raise Raised(Instance(Ref(f"builtins.{kind}"), facts, is_open=True), attempt, attempt)

@@ -1,6 +1,6 @@
 """What a simulated Python remembers: its own state, and the recordings that processes share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
@@ -8,6 +8,7 @@ from libaudit.hosts.python.evaluator.state import Memory
 from libaudit.hosts.python.evaluator.steps import Step
 from libaudit.hosts.python.evaluator.values import Raised, Table, Value
 from libaudit.hosts.python.modules import Module
+from libaudit.loader.records import Problem
 from libaudit.packages.distributions import Distribution
 from libaudit.process.run import Attempt, Caught, HostState, Run
 
@@ -33,9 +34,14 @@ class World:
     is_shared: bool
     grants_all: bool = False
     """Every load succeeds, to show what would go wrong even so."""
+    grants_unseen: bool = False
+    """Those succeed that could on the real machine, where it cannot be seen."""
     recordings: dict[Module, Recording] = field(default_factory=dict)
     added_names: Table = field(default_factory=dict)
     memory: Memory = field(default_factory=Memory)
+
+    def grants(self, problems: Iterable[Problem]) -> bool:
+        return self.grants_all or (self.grants_unseen and not any(problem.certain for problem in problems))
 
 
 class Setback(NamedTuple):

@@ -11,9 +11,11 @@ _WELL_KNOWN = re.compile(
     r"|gcc_s\.1|z(\.1)?|bz2(\.1\.0)?|lzma(\.5)?|compression|iconv(\.2)?|charset(\.1)?|icucore(\.A)?|resolv(\.9)?"
     r"|xml2(\.2)?|xslt(\.1)?|exslt(\.0)?|expat(\.1)?|sqlite3(\.0)?|curl(\.4)?|ffi|edit(\.[23])?|sasl2(\.2)?"
     r"|(n?curses|panel|form)(\.5\.4)?|archive(\.2)?|cups(\.2)?|pcap(\.A)?|pam(\.2)?|blas|cblas|lapack|swift\w+)\.dylib"
-    r"|/System/Library/Frameworks/(Accelerate|AppKit|ApplicationServices|AudioToolbox|AVFoundation|Carbon|Cocoa"
-    r"|Core[A-Z]\w+|Foundation|GLUT|IOKit|Metal\w*|OpenAL|OpenCL|OpenGL|QuartzCore|Security|SystemConfiguration)"
-    r"\.framework/.*"
+    r"|/System/Library/Frameworks/(Accelerate|AppKit|ApplicationServices|Audio(Toolbox|Unit)|AV(Foundation|Kit|FAudio)"
+    r"|Carbon|CFNetwork|Cocoa|Contacts|Core[A-Z]\w+|DiskArbitration|EventKit|ForceFeedback|Foundation|GameController"
+    r"|GLUT|GSS|ImageIO|IO(Kit|Bluetooth|Surface)|JavaScriptCore|Kerberos|LDAP|LocalAuthentication|Media\w+|Metal\w*"
+    r"|Network|Open(AL|CL|GL|Directory)|PCSC|Quartz(Core)?|ScreenCaptureKit|Security|SystemConfiguration|Tcl|Tk"
+    r"|UniformTypeIdentifiers|UserNotifications|VideoToolbox|Vision|WebKit)\.framework/.*"
 )
 # C++ outside namespace std, OpenMP, MPI and Fortran.
 _NOT_THE_SYSTEMS = re.compile(

@@ -80,6 +80,9 @@ class WindowsProcess(Process):
         elif change == "default folders":
             search.default_flags = flags & SEARCH_FLAGS or DEFAULT_FOLDERS
 
+    def folders_on_path(self) -> list[str]:
+        return [*self._search.path, *filter(None, [self._search.system])]
+
     def hook_delay_load(self, user: Binary, name: str, target: LoadedObject) -> None:
         """`user`, when it is loaded, gets this DLL for one of its delay loads, whatever holds the name."""
         self._delay_hooks[user, name] = target

@@ -13,6 +13,7 @@ from libaudit.rules.failures import Failure
 from libaudit.wording import counted, listed
 
 _CORE_OF_NAME = re.compile(r"(?:lib)*([A-Za-z]\w*)[^/\\]*$")
+_SUFFIXES = {"linux": ".so", "macos": ".dylib", "windows": ".dll"}
 
 
 def wanted_name(failure: Failure) -> str:
@@ -33,8 +34,8 @@ def first_spelling(failure: Failure) -> str:
         if attempt.importers == importers and attempt.outcome.problems and not attempt.outcome.root
     )
     tried = [miss for miss in misses if (m := _CORE_OF_NAME.match(miss)) and m[1] == core[1]]
-    on_linux = failure.run.environment.platform.system == "linux"
-    return min(tried, key=lambda miss: on_linux and ".so" not in miss, default=name)
+    suffix = _SUFFIXES[failure.run.environment.platform.system]
+    return min(tried, key=lambda miss: suffix not in miss.lower(), default=name)
 
 
 def one_for_each_load(drafts: Sequence[tuple[Failure, Draft]]) -> Iterator[tuple[Failure, Draft]]:

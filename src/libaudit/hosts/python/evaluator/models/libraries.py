@@ -102,8 +102,6 @@ def _symbol_of_base(ev: Evaluator, instance: Instance, name: Value) -> Value:
 
 @models("ctypes.util.find_library", acts=True)
 def find_library(ev: Evaluator, name: Value) -> Value:
-    if ev.environment.platform.libc != "glibc":
-        return UNSEEN
     return ev.ask(Search(name)) if isinstance(name, str) else UNKNOWN
 
 
