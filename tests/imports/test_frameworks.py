@@ -115,3 +115,40 @@ def test_a_module_that_opens_libraries_follows_a_large_package_only_where_that_d
     assert venv.run("import app").returncode == opens
     report = venv.scan("app")
     assert (alarms(report), report.gaps) == (["error load-missing-library"] * opens, ())
+
+
+REGISTERS = """
+import ctypes, os, torch.library
+try:
+    ctypes.CDLL(os.path.dirname(__file__) + "/libops.so")
+    torch.library.known.add("vision::nms")
+except OSError:
+    pass
+
+@torch.library.register_fake("vision::nms")
+def fake():
+    pass
+"""
+LOOKS_UP = "known = set()\ndef register_fake(name):\n    known.remove(name)\n    return id\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "loads", "fails"),
+    [
+        ("vision::nms(Tensor boxes)", False, True),
+        (r"vision\0nms(Tensor boxes)", False, True),
+        (r"vision\0nms(Tensor boxes)", True, False),
+        (r"audio\0nms(Tensor boxes)", False, False),
+    ],
+)
+def test_an_operator_is_absent_when_the_library_with_its_schema_does_not_load(
+    venv, tmp_path, text, loads, fails
+):
+    venv.package("torch", "").file(
+        "library.py", LOOKS_UP.replace("set()", "set()" if fails else "{'vision::nms'}")
+    )
+    links = [] if loads else [compile_library(tmp_path / "libgone.so", "provider.c")]
+    defines = ["FIRST=first", f'TEXT="{text}"']
+    venv.package("vision", REGISTERS).library("libops.so", "exports.c", defines=defines, links=links)
+    assert bool(venv.run("import vision").returncode) == fails
+    assert venv.scan().fails() == venv.scan("vision").fails() == fails

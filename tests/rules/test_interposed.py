@@ -235,3 +235,20 @@ def test_two_whole_blas_libraries_call_for_one_of_them(venv, tmp_path, is_blas):
     assert venv.run("import first, user; print(user.call())").stdout == "222\n"
     advice = only(venv.scan("first", "user"), "symbol-interposed").remedies[-1].summary
     assert advice.startswith("install builds that use only one of" if is_blas else "link ")
+
+
+@pytest.mark.parametrize(
+    ("layer", "counts"),
+    [
+        ("libmkl_intel_lp64.so.2", False),
+        ("libmkl_intel_ilp64.so.2", True),
+        ("old/libmkl_intel_lp64.so.1", True),
+    ],
+)
+def test_mkls_dispatcher_would_pass_the_calls_to_its_own_layer_anyway(venv, layer, counts):
+    mkl = venv.package("mkl", GLOBAL.format(layer))
+    mkl.library(layer, defines=["VALUE=7"])
+    dispatcher = mkl.library("libmkl_rt.so.2")
+    venv.package("user").extension("caller.c", links=[dispatcher], runpath=dispatcher.parent)
+    assert venv.run("import mkl, user; print(user.call())").stdout == "7\n"
+    assert alarms(venv.scan("mkl", "user")) == ["warning symbol-interposed"] * counts

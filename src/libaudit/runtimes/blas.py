@@ -1,5 +1,6 @@
 """BLAS libraries and their callers."""
 
+import os
 import re
 from collections.abc import Iterable
 
@@ -37,6 +38,13 @@ def identify(binary: Binary) -> str | None:
 def is_whole(binary: Binary) -> bool:
     """A BLAS library, and not a module with a static copy of one."""
     return binary.soname is not None and any(any(map(binary.defines, marks)) for marks in _MARKS.values())
+
+
+def dispatches_to(dispatcher: Binary, layer: Binary) -> bool:
+    """libmkl_rt only opens such a layer beside it, and passes the calls on."""
+    is_beside = os.path.dirname(dispatcher.path) == os.path.dirname(layer.path)
+    sonames = f"{dispatcher.soname} {layer.soname}"
+    return is_beside and bool(re.fullmatch(r"libmkl_rt\.\S+ libmkl_(intel|gf)_lp64\.\S+", sonames))
 
 
 def calls_among(names: Iterable[str]) -> bool:

@@ -28,7 +28,7 @@ from libaudit.rules.drafts import (
 from libaudit.rules.others import own_calls, shared_state
 from libaudit.rules.others.captures import captured, contending_for_symbols, is_twin, registers_llvm_twice
 from libaudit.rules.rule import Rule
-from libaudit.runtimes import zlib
+from libaudit.runtimes import blas, zlib
 from libaudit.wording import counted
 
 _C_LIBRARY = ("libc.so.6", "libm.so.6")
@@ -57,7 +57,7 @@ def _captures(run: Run) -> list[tuple[LoadedObject, LoadedObject, list[str]]]:
             if is_own or run.is_from_the_start(user):
                 continue
             own = [loaded.binary for loaded in closure([user])]
-            if provider in own or any(is_twin(binary, provider) for binary in own):
+            if provider in own or any(is_twin(b, provider) or blas.dispatches_to(b, provider) for b in own):
                 continue
             bound = user.bound_to(provider)
             # The interpreter holds copies of libc's variables, such as stdout, by design.

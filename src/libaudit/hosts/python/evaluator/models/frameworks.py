@@ -3,6 +3,7 @@
 import os
 
 from libaudit.binaries.contents import texts_present
+from libaudit.binaries.records import Binary
 from libaudit.hosts.python import known
 from libaudit.hosts.python.evaluator.models.libraries import load
 from libaudit.hosts.python.evaluator.models.paths import host_path
@@ -51,6 +52,13 @@ def _look_up_operator(ev: Evaluator, name: Value, *_: Value, **__: Value) -> Val
         return UNKNOWN
     for attempt in ev.suspects():
         root = attempt.outcome.root
-        if root and not ev.process.has_loaded(root.binary) and texts_present(root.binary, f"{name}("):
+        if root and not ev.process.has_loaded(root.binary) and _registers(root.binary, name):
             raise ev.error("RuntimeError", f"operator {name} does not exist", attempt)
     return UNKNOWN
+
+
+def _registers(binary: Binary, operator: str) -> bool:
+    """A schema may leave out the namespace, which the block around it then gives."""
+    namespace, _, name = operator.partition("::")
+    present = texts_present(binary, f"{operator}(", f"{name}(", f"{namespace}\0")
+    return f"{operator}(" in present or len(present) == 2
