@@ -152,3 +152,18 @@ def test_an_operator_is_absent_when_the_library_with_its_schema_does_not_load(
     venv.package("vision", REGISTERS).library("libops.so", "exports.c", defines=defines, links=links)
     assert bool(venv.run("import vision").returncode) == fails
     assert venv.scan().fails() == venv.scan("vision").fails() == fails
+
+
+@pytest.mark.parametrize("loads", [True, False])
+def test_a_skimmed_package_is_followed_where_it_has_a_framework_open_a_library(
+    venv, tmp_path, monkeypatch, loads
+):
+    monkeypatch.setattr(toplevel, "_STEPS_IN_FULL", -1)
+    source = "import ctypes\nclass Ops:\n    def load_library(self, path):\n        ctypes.CDLL(path)\n"
+    venv.package("engine", f"{source}ops = Ops()\n")
+    source = "import engine, os\nNAMES = ['libops.so']\nfor name in NAMES:\n"
+    app = venv.package(
+        "app", f"{source}    engine.ops.load_library(os.path.dirname(__file__) + '/' + name)\n"
+    )
+    app.library("libops.so", links=[] if loads else [compile_library(tmp_path / "libgone.so", "provider.c")])
+    assert bool(venv.run("import app").returncode) == venv.scan("app").fails() == (not loads)

@@ -43,6 +43,7 @@ _LENGTH_WITH_CALLS = 200
 _MOST_LEADS = 8
 _OPENING_WORDS = (
     "CDLL", "cdll", "dlopen", "LoadLibrary", "find_library", "WinDLL", "windll", "PyDLL", "dll_directory",
+    ".load_library(", ".load_op_library(",
 )  # fmt: skip
 _PARTS_OF_OPENING_WORDS = ("DLL", "dll", "dlopen", "ibrary")
 _BLOCKS = ("if ", "try", "for ", "with ", "while ", "match ")
