@@ -146,3 +146,12 @@ def test_an_interpreter_of_another_version_is_an_error_until_the_venv_follows(ve
     found = [f for f in venv.scan().findings if f.rule == "install-broken"]
 
     assert [f"starts Python {earlier}" in finding.message for finding in found] == [True] * (not upgraded)
+
+
+@pytest.mark.parametrize(("lost", "expected"), [(1, []), (2, ["warning install-broken"])])
+def test_a_package_that_has_no_native_file_left_is_a_warning(venv, lost, expected):
+    package = venv.package("app", "")
+    for library in [package.library("libone.so"), package.library("libtwo.so")][:lost]:
+        library.unlink()
+
+    assert alarms(venv.scan()) == expected

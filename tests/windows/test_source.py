@@ -112,12 +112,13 @@ except OSError:
     ("source", "expected"),
     [
         (SEARCH.format("vendor"), ["warning load-missing-library"]),
+        (SEARCH.format("vendor").replace("not path", "False"), ["warning load-missing-library"]),
         (SEARCH.format("opengl32"), []),
         (PUT_ON_PATH + SEARCH.format("Vendor"), []),
         (PUT_ON_PATH + SEARCH.format("vendor.dll"), []),
         ("os.add_dll_directory(HERE)\n" + SEARCH.format("vendor"), ["warning load-missing-library"]),
     ],
-    ids=["absent", "Windows' own", "on PATH", "with its suffix", "in an added folder"],
+    ids=["absent", "unchecked", "Windows' own", "on PATH", "with its suffix", "in an added folder"],
 )
 def test_find_library_looks_along_path_alone(folder, source, expected):
     folder.package("app", source=source).file("vendor.dll", dll())

@@ -61,9 +61,10 @@ def _check(run: Run) -> Iterator[Draft]:
     for owner, lost in _by_owner(environment).items() if run.stands_for_all else ():
         package = lost_packages(environment).get(owner)
         described = _describe(environment, lost)
+        is_bare = owner not in environment.files_by_owner and not all(loss.is_spare for loss in lost)
         yield Draft(
             "install-broken",
-            Severity.ERROR if package else Severity.NOTE,
+            Severity.ERROR if package else Severity.WARNING if is_bare else Severity.NOTE,
             f"importing {package} fails: the package is gone, and {described}" if package else described,
             (owner.key,),
             evidence=_evidence(environment, lost),

@@ -44,6 +44,8 @@ def open_library(
 ) -> Value:
     if handle is not None:
         return handle if isinstance(handle, Library) else Library(None)
+    if name is None and on_windows(ev):
+        return ev.stumble("TypeError", "argument of type 'NoneType' is not iterable", after_failure=True)
     if name is None or name == "":
         return Library(None, is_program=not on_windows(ev))
     on_macos = ev.environment.platform.system == "macos"
