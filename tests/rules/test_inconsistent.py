@@ -45,6 +45,46 @@ def test_a_swallowed_load_wants_the_library_of_the_required_release(venv, tmp_pa
     assert alarms(venv.scan()) == ["warning install-inconsistent"] * warns
 
 
+CHECKS = {
+    "attribute": "import base\nif base.__version__ < '2':\n    raise RuntimeError('too old')\n",
+    "alias": "import base as b\nif b.__version__ < '2':\n    raise RuntimeError('too old')\n",
+    "imported": "from base import __version__ as have\nif have < '2':\n    raise SystemError('too old')\n",
+    "table": "def check_versions(names):\n"
+    "    assert all(__import__(name).__version__ >= '2' for name in names), 'too old'\n"
+    "check_versions(['base'])\n",
+}
+
+
+def front_end(venv, source, release):
+    venv.package("base", f"from . import _core\n__version__ = '{release}'\n", version=release).extension()
+    app = venv.package("app", "from . import backend\n", requires=["base>=2"])
+    app.file("backend.py", source)
+    return app
+
+
+@pytest.mark.parametrize("source", CHECKS.values(), ids=CHECKS)
+@pytest.mark.parametrize("release", ["1.0", "2.0"])
+def test_plain_python_checks_a_native_release_that_it_excludes(venv, source, release):
+    front_end(venv, source, release)
+    is_refused = "too old" in venv.run("import app").stderr
+    assert is_refused == (release == "1.0")
+    assert alarms(venv.scan("app")) == alarms(venv.scan()) == ["warning install-inconsistent"] * is_refused
+    assert alarms(venv.scan("base")) == []
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import base\nIS_NEW = base.__version__ >= '2'\n",
+        "import base\n__version__ = '1'\n# base.__version__ is free\ndef stop():\n    raise ValueError\n",
+    ],
+)
+def test_an_excluded_release_that_no_import_checks_is_quiet(venv, source):
+    front_end(venv, source, "1.0").file("unused.py", CHECKS["attribute"])
+    assert venv.run("import app").returncode == 0
+    assert alarms(venv.scan("app")) == alarms(venv.scan()) == []
+
+
 @pytest.mark.parametrize(
     ("versions", "allowed", "refused"),
     [

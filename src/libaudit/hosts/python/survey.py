@@ -14,6 +14,7 @@ from libaudit.hosts.python.needs import Needs
 from libaudit.hosts.python.requests import opens_libraries, top_level_modules
 from libaudit.packages.distributions import Distribution
 from libaudit.packages.layout import NativeFile
+from libaudit.packages.version_checks import excluded_by
 from libaudit.process.contenders import Profile
 from libaudit.process.host import Progress
 from libaudit.process.run import Attempt, Certainty, Request, Run
@@ -24,12 +25,13 @@ if TYPE_CHECKING:
 
 
 def survey(host: "PythonHost", progress: Progress) -> list[Profile]:
-    """A distribution of plain Python matters only where it builds on one whose import can fail."""
+    """Plain Python matters only where it builds on a package that can fail, or that it excludes."""
     environment = host.environment
     waiting = [d for d in environment.distributions if d not in environment.files_by_owner]
     natives = (d for d in environment.files_by_owner if d.kind != "stdlib")
     expect_imports(environment, (module for d in natives for module in top_level_modules(environment, d)))
-    due = [*environment.files_by_owner, *(d for d in waiting if opens_libraries(environment, d))]
+    plain = (d for d in waiting if excluded_by(environment, d) or opens_libraries(environment, d))
+    due = [*environment.files_by_owner, *plain]
     waiting = [d for d in waiting if d not in due]
     profiles: list[Profile] = []
     for number, distribution in enumerate(due, 1):

@@ -1,7 +1,8 @@
-"""Native packages whose metadata the installed releases contradict (A17)."""
+"""Installed releases of native packages that contradict the metadata (A17)."""
 
 import itertools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from libaudit.changes import Install
@@ -9,8 +10,9 @@ from libaudit.loader.records import LoadedObject
 from libaudit.memo import remembered
 from libaudit.packages.consistency import replaced_by_pip, unmet
 from libaudit.packages.distributions import Distribution
-from libaudit.process.run import Certainty, Run
-from libaudit.results import Severity
+from libaudit.packages.version_checks import checks_release, excluded_by
+from libaudit.process.run import Certainty, Importer, Run
+from libaudit.results import Evidence, Severity
 from libaudit.rules import remedies
 from libaudit.rules.drafts import Draft, Proposal, evidence_for, evidence_through, name_of, stem_of
 from libaudit.rules.rule import Rule
@@ -63,14 +65,48 @@ def _native_link(
     return next(itertools.chain(linked, imported, renamed), None)
 
 
+@remembered
+def _checks_in(run: Run) -> dict[tuple[Distribution, Distribution], Importer]:
+    """For a package and the native release that it excludes, the first of its modules that looks at it."""
+    environment = run.environment
+    found: dict[tuple[Distribution, Distribution], Importer] = {}
+    for module in (module for module, is_sure in run.imported.items() if is_sure):
+        package = environment.owner(module.path)
+        for installed in excluded_by(environment, package) if module.path.endswith(".py") else ():
+            if (package, installed) not in found and checks_release(environment, module.path, installed):
+                found[package, installed] = module
+    return found
+
+
 def _check(run: Run) -> Iterator[Draft]:
     yield from (_excluded(run, *case) for case in _unmet_in(run))
+    yield from (_checked(run, *pair, module) for pair, module in _checks_in(run).items())
     files, replaced = _files_by_package(run), replaced_by_pip(run.environment)
     yield from (_replaced(run, files[wheel][0], replaced[wheel]) for wheel in replaced if wheel in files)
 
 
 def _excluded(run: Run, requirement: str, user: LoadedObject, used: LoadedObject) -> Draft:
-    package, installed = run.owner(user), run.owner(used)
+    return replace(
+        _out_of_bounds(run.owner(user), requirement, run.owner(used)),
+        details=[f"{name_of(user)} was not built for this release of {name_of(used)}"],
+        evidence=[evidence_for(run, "needs it", user), evidence_through(run, "loaded", used, user)],
+        imports=run.imports_of([run.reached_by(user)]),
+    )
+
+
+def _checked(run: Run, package: Distribution, installed: Distribution, module: Importer) -> Draft:
+    environment = run.environment
+    own = (request for request in run.requests if f"{module.name}.".startswith(f"{request.name}."))
+    return replace(
+        _out_of_bounds(package, excluded_by(environment, package)[installed], installed),
+        details=[f"importing {module.name} looks at the release of {installed.name}, and may refuse it"],
+        evidence=[Evidence("checks it", environment.library(module.path))],
+        imports=tuple(itertools.islice(own, 1)) or tuple(run.requests),
+        gravity=1,
+    )
+
+
+def _out_of_bounds(package: Distribution, requirement: str, installed: Distribution) -> Draft:
     build = f" ({installed.build})" if installed.build and len(requirement.split()) > 2 else ""
     return Draft(
         "install-inconsistent",
@@ -78,9 +114,6 @@ def _excluded(run: Run, requirement: str, user: LoadedObject, used: LoadedObject
         f"{package.label} requires {requirement}, but {installed.label}{build} is installed",
         ("requirement", installed.key),
         common_cause=("requirement",),
-        details=[f"{name_of(user)} was not built for this release of {name_of(used)}"],
-        evidence=[evidence_for(run, "needs it", user), evidence_through(run, "loaded", used, user)],
-        imports=run.imports_of([run.reached_by(user)]),
         modules=[package.name],
         proposals=[
             Proposal(
@@ -112,7 +145,7 @@ def _replaced(run: Run, loaded: LoadedObject, package: Distribution) -> Draft:
 
 RULE = Rule(
     "install-inconsistent",
-    reads=lambda run: (_unmet_in(run), replaced_by_pip(run.environment)),
+    reads=lambda run: (_unmet_in(run), _checks_in(run), replaced_by_pip(run.environment)),
     check=_check,
     advice="install releases that meet each other's requirements; `pip check` lists them",
 )
