@@ -167,3 +167,20 @@ def test_a_skimmed_package_is_followed_where_it_has_a_framework_open_a_library(
     )
     app.library("libops.so", links=[] if loads else [compile_library(tmp_path / "libgone.so", "provider.c")])
     assert bool(venv.run("import app").returncode) == venv.scan("app").fails() == (not loads)
+
+
+def test_the_places_of_a_library_that_has_opened_are_not_blamed(venv):
+    source = """
+import ctypes, os
+here = os.path.dirname(__file__)
+def places():
+    return [p for p in (f"{here}/build/libcore.so", f"{here}/libcore.so") if os.path.exists(p)]
+ctypes.CDLL(places()[0])
+ops = os.path.join(os.path.dirname(places()[0]), "libops_2.so")
+if not os.path.exists(ops):
+    raise FileNotFoundError("no operators")
+"""
+    venv.package("app", source).library("libcore.so")
+    assert "no operators" in venv.run("import app").stderr
+    (finding,) = venv.scan("app").findings
+    assert "libops_2.so is not found" in finding.message

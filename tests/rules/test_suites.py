@@ -26,6 +26,20 @@ def test_a_plugin_built_for_another_release_of_its_framework(venv, symbol, expec
         assert "framework's libshop.so lacks" in only(report, "load-missing-symbol").message
 
 
+@pytest.mark.parametrize(
+    ("fitting", "expected"),
+    [("shop-2.10/libops.so", []), ("shop-2.10/libother.so", ["warning load-missing-symbol"])],
+)
+def test_a_plugin_that_comes_in_a_build_for_each_release(venv, fitting, expected):
+    framework = venv.package("framework", "").library("libshop.so", "cxx_string.cpp", defines=["PROVIDER"])
+    addon = venv.package("addon", "")
+    linked = {"links": [framework], "runpath": "$ORIGIN/../../framework"}
+    old = addon.library("shop-2.9/libops.so", "caller.c", defines=["CALLS=_ZN4shop4goneEv"], **linked)
+    new = addon.library(fitting, **linked)
+    assert [venv.run(f"import ctypes; ctypes.CDLL('{path}')").returncode for path in (old, new)] == [1, 0]
+    assert alarms(venv.scan()) == expected
+
+
 def test_the_sibling_that_lost_its_name_is_the_one_blamed(venv, tmp_path):
     """Both libraries of the suite have one version name, and the need is filed under the wrong one."""
     script = versioned(tmp_path, SUITE="*")

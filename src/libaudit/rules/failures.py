@@ -1,6 +1,7 @@
 """A load that the loader refuses, with the facts that every rule about it needs."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -26,6 +27,8 @@ from libaudit.rules.drafts import (
 )
 from libaudit.runtimes import cxx
 from libaudit.wording import listed
+
+_NUMBER = re.compile(r"\d+(?:[._]\d+)+")
 
 
 @dataclass(frozen=True)
@@ -299,5 +302,12 @@ def _is_expected(failure: Failure) -> bool:
         return is_plugin  # a program, or a file for another machine, that only has a library's name
     # A plug-in takes symbols from whatever loads it, and may be loaded at start-up.
     if is_plugin and problem.fault is Fault.MISSING_SYMBOL and not problem.name:
-        return not failure.is_for_another_release
+        return not failure.is_for_another_release or _has_working_variant(failure.run, attempt.outcome.root)
     return is_plugin and problem.fault is Fault.STATIC_TLS
+
+
+def _has_working_variant(run: Run, plugin: LoadedObject) -> bool:
+    """Packages ship a build for each release of a framework, at paths that differ only in its number."""
+    loads = (attempt.outcome for attempt in run.attempts if not attempt.outcome.problems)
+    paths = (_NUMBER.sub("", loaded.binary.path) for outcome in loads for loaded in outcome.added)
+    return _NUMBER.sub("", plugin.binary.path) in paths

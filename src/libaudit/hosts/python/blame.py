@@ -13,7 +13,10 @@ def blamed(run: Run, raised: Raised, around: Sequence[Attempt]) -> Attempt:
     """Packages try several names and builds. The one that came closest to loading says most."""
     cause = raised.cause
     if cause is None:
-        cause = max(raised.suspects, key=_closeness)
+        # A package may list the places of a library again after it has opened it.
+        loaded = {os.path.basename(o.opened_as) for o in run.objects}
+        unmet = [a for a in raised.suspects if not a.is_miss or os.path.basename(wanted_by(a)) not in loaded]
+        cause = max(unmet or raised.suspects, key=_closeness)
     elif cause.is_miss:
         siblings = [
             a
