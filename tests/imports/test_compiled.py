@@ -236,6 +236,22 @@ def test_a_cffi_module_needs_a_backend_that_loads(venv, gone, fails):
 
 
 @pytest.mark.parametrize(
+    ("fails", "requirement", "expected"),
+    [
+        (True, "base", ["error load-missing-library"]),
+        (False, "base", []),
+        (False, "base>=2", ["warning install-inconsistent"]),
+    ],
+)
+def test_a_sip_module_takes_its_table_from_another(venv, gone, fails, requirement, expected):
+    venv.package("base", "").extension(name="sip", links=[gone] * fails)
+    app = venv.package("app", "from . import _core\n", requires=[requirement])
+    app.library("_core.abi3.so", "sip_module.c", soname=None)
+    assert ("libgone.so" in venv.run("import app").stderr) == fails
+    assert alarms(venv.scan("app")) == expected
+
+
+@pytest.mark.parametrize(
     ("source", "fails"),
     [("import {}", True), ("try:\n    import {}\nexcept ImportError:\n    pass", False)],
 )

@@ -15,7 +15,7 @@ from libaudit.hosts.python.text.outline import imports_in, modules_named
 from libaudit.memo import remembered
 from libaudit.packages.environment import Environment
 from libaudit.process.run import Importer, Run
-from libaudit.runtimes import numpy_abi
+from libaudit.runtimes import c_apis, numpy_abi
 
 _LARGEST_MYPYC_SHIM = 2**16
 _CYTHON_INCLUDE = re.compile(r"""\ninclude ["']([\w./]+)["']""")
@@ -48,6 +48,8 @@ def imports_of(run: Run, module: Module, binary: Binary, guesses: bool) -> Itera
         yield library, Ground.SURE
     if _is_made_by_cffi(binary):
         yield "_cffi_backend", Ground.SURE
+    if sip := c_apis.sip_module_of(binary):
+        yield sip, Ground.SURE
     if _cythons_texts(environment, binary) >= _UNPACKING_TEXTS:
         yield "zlib", Ground.SURE
     if "numpy" not in modules and numpy_abi.imports_types(binary):
