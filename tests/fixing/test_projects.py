@@ -44,6 +44,12 @@ def test_the_next_sync_of_a_uv_project_keeps_the_fix(outdated, shelf):
     [
         ("pysdl2", "libSDL2-9.so", "pysdl2-dll", []),
         ("psycopg", "libpq.so.77", "psycopg-binary", ["psycopg-binary==1.0; extra == 'binary'"]),
+        (
+            "engine",
+            "libengine.so",
+            "engine-cpu",
+            [f"engine-{x}==1.0; extra == '{x}'" for x in ("gpu", "cpu")],
+        ),
     ],
 )
 def test_a_wheel_that_brings_the_library_becomes_a_dependency(venv, shelf, name, library, supplier, requires):

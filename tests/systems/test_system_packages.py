@@ -165,6 +165,22 @@ def test_another_wheel_is_offered_only_for_what_it_does_without(venv, stand_in, 
     assert any("opencv-python-headless" in (remedy.command or "") for remedy in finding.remedies) == offered
 
 
+@pytest.mark.parametrize(
+    ("pin", "has_other_part", "offered"),
+    [("==1.0", False, True), (">=1", False, False), ("==1.0", True, False)],
+)
+def test_a_part_that_an_extra_pins_to_the_own_release_is_offered(
+    venv, stand_in, pin, has_other_part, offered
+):
+    requires = [f"engine-{part}{pin}; extra == '{part}'" for part in ("gpu", "cpu")]
+    venv.package("engine", requires=requires).extension("caller.c", links=[stand_in("libengine-core.so")])
+    if has_other_part:
+        venv.package("engine_gpu", "")
+    finding = only(venv.scan("engine"), "load-missing-library")
+    commands = [remedy.command.split()[-1] for remedy in finding.remedies if remedy.command]
+    assert commands == ["engine-cpu==1.0", "engine-gpu==1.0"] * offered
+
+
 def test_a_root_is_audited_as_it_is_whatever_system_is_named(image, stand_in):
     library = shutil.copy(stand_in("libGL.so.1"), image.root / "usr/lib")
     image.package("app").extension("caller.c", links=[library])

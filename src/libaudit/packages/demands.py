@@ -1,5 +1,6 @@
 """What the installed packages ask of one another."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -11,6 +12,8 @@ from libaudit.packages.distributions import Distribution
 from libaudit.packages.environment import Environment
 from libaudit.packages.requirements import applicable, requirement_name
 from libaudit.wording import canonical_name
+
+_EXTRA = re.compile(r"""\bextra\s*==\s*["']([^"']+)""")
 
 
 class Demand(NamedTuple):
@@ -50,6 +53,20 @@ def demands_of(environment: Environment, package: Distribution, extra: str = "")
     python = environment.interpreter.version
     for wanted in applicable(package.requirements, environment.platform, python, extra):
         yield Demand(package, canonical_name(wanted.name), str(wanted.specifier), (*sorted(wanted.extras),))
+
+
+def optional_parts(environment: Environment, package: Distribution) -> dict[Demand, str]:
+    """What its extras pin to its own release, as mlx does with its back ends, each with one such extra."""
+    usual, parts = set(demands_of(environment, package)), dict[Demand, str]()
+    for extra in dict.fromkeys(_EXTRA.findall("\n".join(package.requirements))):
+        for demand in demands_of(environment, package, extra):
+            if (
+                demand not in usual
+                and demand.key != package.key
+                and demand.versions == f"=={package.version}"
+            ):
+                parts.setdefault(demand, extra)
+    return parts
 
 
 @remembered

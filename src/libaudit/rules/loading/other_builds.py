@@ -5,11 +5,13 @@ import re
 from typing import NamedTuple
 
 from libaudit.changes import Install, Replace
+from libaudit.packages.demands import optional_parts
 from libaudit.rules.drafts import Proposal
 from libaudit.rules.failures import Failure
 from libaudit.systems.managers import conda_package
 from libaudit.wording import library_stem
 
+_MOST_PARTS = 3
 _DESKTOP = r"lib(GL|g(lib|thread)-2\.0|xcb|X11|Xext|SM|ICE)\."
 _CUDA = r"lib(cu(da|blas|dnn|fft|rand|solver|sparse|pti|file)|nccl|nv)|cu(dart|blas|dnn)\w*\.dll"
 
@@ -51,7 +53,23 @@ def other_wheels(failure: Failure, name: str) -> list[Proposal]:
             return [Proposal(summary, [Replace(victim, other.package)])]
     if re.match(_CUDA, file) and victim.is_installed:
         return [Proposal(f"install a CPU build of {victim.name}, if it has one and needs no GPU here")]
-    return []
+    return _own_parts(failure) if failure.breaks_import else []
+
+
+def _own_parts(failure: Failure) -> list[Proposal]:
+    environment, victim = failure.run.environment, failure.victim
+    parts = optional_parts(environment, victim)
+    if any(environment.distribution(part.key) for part in parts):
+        return []
+    # `fix` takes the first that works, and a GPU's is large and needs a driver.
+    ordered = sorted(parts, key=lambda part: "cpu" not in part.key)[:_MOST_PARTS]
+    return [
+        Proposal(
+            f"install {part.key}, which may have it: {victim.name}'s extra {parts[part]} adds it",
+            [Install(str(part))],
+        )
+        for part in ordered
+    ]
 
 
 def from_conda(failure: Failure, name: str) -> list[Proposal]:
