@@ -173,6 +173,34 @@ def test_pip_replaces_a_conda_package_that_another_was_built_for(conda, version,
     assert alarms(conda.venv.scan("base")) == ["warning install-inconsistent"] * warns
 
 
+def replace_condas_base(conda, version):
+    site, first = conda.venv.site, conda.venv.package("base")
+    conda.record("base", "2.0", first.extension(), *(site / "base-1.0.dist-info").iterdir())
+    for folder in ("base", "base-1.0.dist-info"):
+        shutil.rmtree(site / folder)
+    return conda.venv.package("base", f"__version__ = '{version}'\n", version=version)
+
+
+@pytest.mark.parametrize("depends", [["base"], []])
+def test_a_wheel_of_plain_python_replaces_a_native_conda_package(conda, depends):
+    replace_condas_base(conda, "0.5")
+    app = conda.venv.site / "app.py"
+    app.write_text("import base, _app\n")
+    conda.record("app", "1.0", app, conda.module("_app"), depends=depends)
+    expected = ["warning install-inconsistent"] * bool(depends)
+    assert alarms(conda.venv.scan("app")) == alarms(conda.venv.scan()) == expected
+
+
+def test_a_release_that_pip_brought_and_conda_excludes_is_taken_back(conda):
+    replace_condas_base(conda, "0.5").extension()
+    app = conda.venv.site / "app.py"
+    app.write_text(CHECKS["attribute"])
+    conda.record("app", "1.0", app, depends=["base >=2"])
+    (finding,) = (f for f in conda.venv.scan("app").findings if f.severity == "warning")
+    assert [item.library.distribution for item in finding.evidence] == ["app", "base"]
+    assert finding.remedies[0].summary == "go back to conda's base"
+
+
 @pytest.mark.parametrize(
     ("link", "major", "last", "expected"),
     [("libx.so.0", 0, "old", ["warning"]), ("libx.so.0", 0, "new", ["note"]), ("libx.so", 1, "old", [])],

@@ -11,7 +11,7 @@ from libaudit.memo import remembered
 from libaudit.packages.consistency import replaced_by_pip, unmet
 from libaudit.packages.distributions import Distribution
 from libaudit.packages.version_checks import checks_release, excluded_by
-from libaudit.process.run import Certainty, Importer, Run
+from libaudit.process.run import Certainty, Importer, Request, Run
 from libaudit.results import Evidence, Severity
 from libaudit.rules import remedies
 from libaudit.rules.drafts import Draft, Proposal, evidence_for, evidence_through, name_of, stem_of
@@ -81,13 +81,29 @@ def _checks_in(run: Run) -> dict[tuple[Distribution, Distribution], Importer]:
 def _check(run: Run) -> Iterator[Draft]:
     yield from (_excluded(run, *case) for case in _unmet_in(run))
     yield from (_checked(run, *pair, module) for pair, module in _checks_in(run).items())
-    files, replaced = _files_by_package(run), replaced_by_pip(run.environment)
-    yield from (_replaced(run, files[wheel][0], replaced[wheel]) for wheel in replaced if wheel in files)
+    for wheel, package in replaced_by_pip(run.environment).items():
+        draft = _replaced(run, wheel, package)
+        if files := _files_by_package(run).get(wheel):
+            imports = run.imports_of([run.reached_by(files[0])])
+            yield replace(draft, evidence=[evidence_for(run, "loaded", files[0])], imports=imports)
+        elif wheel not in run.environment.files_by_owner and (module := _first_module_of(run, wheel)):
+            evidence = [Evidence("imported", run.environment.library(module.path))]
+            yield replace(draft, evidence=evidence, imports=_imports_behind(run, module))
+
+
+def _first_module_of(run: Run, package: Distribution) -> Importer | None:
+    return next((m for m in run.imported if run.environment.owner(m.path) is package), None)
+
+
+def _imports_behind(run: Run, module: Importer) -> tuple[Request, ...]:
+    """The request for its package. A run does not record which of the others brought it."""
+    own = (request for request in run.requests if f"{module.name}.".startswith(f"{request.name}."))
+    return tuple(itertools.islice(own, 1)) or tuple(r for r in run.requests if not r.is_library)
 
 
 def _excluded(run: Run, requirement: str, user: LoadedObject, used: LoadedObject) -> Draft:
     return replace(
-        _out_of_bounds(run.owner(user), requirement, run.owner(used)),
+        _out_of_bounds(run, run.owner(user), requirement, run.owner(used)),
         details=[f"{name_of(user)} was not built for this release of {name_of(used)}"],
         evidence=[evidence_for(run, "needs it", user), evidence_through(run, "loaded", used, user)],
         imports=run.imports_of([run.reached_by(user)]),
@@ -96,17 +112,17 @@ def _excluded(run: Run, requirement: str, user: LoadedObject, used: LoadedObject
 
 def _checked(run: Run, package: Distribution, installed: Distribution, module: Importer) -> Draft:
     environment = run.environment
-    own = (request for request in run.requests if f"{module.name}.".startswith(f"{request.name}."))
+    files = {"checks it": module.path, "excluded": environment.files_of(installed)[0]}
     return replace(
-        _out_of_bounds(package, excluded_by(environment, package)[installed], installed),
+        _out_of_bounds(run, package, excluded_by(environment, package)[installed], installed),
         details=[f"importing {module.name} looks at the release of {installed.name}, and may refuse it"],
-        evidence=[Evidence("checks it", environment.library(module.path))],
-        imports=tuple(itertools.islice(own, 1)) or tuple(run.requests),
+        evidence=[Evidence(label, environment.library(path)) for label, path in files.items()],
+        imports=_imports_behind(run, module),
         gravity=1,
     )
 
 
-def _out_of_bounds(package: Distribution, requirement: str, installed: Distribution) -> Draft:
+def _out_of_bounds(run: Run, package: Distribution, requirement: str, installed: Distribution) -> Draft:
     build = f" ({installed.build})" if installed.build and len(requirement.split()) > 2 else ""
     return Draft(
         "install-inconsistent",
@@ -116,6 +132,7 @@ def _out_of_bounds(package: Distribution, requirement: str, installed: Distribut
         common_cause=("requirement",),
         modules=[package.name],
         proposals=[
+            *remedies.back_to_conda(run, installed),
             Proposal(
                 f"install a release of {installed.name} that {package.name} accepts",
                 [Install(requirement, package.kind == "conda")] if package.kind == installed.kind else [],
@@ -125,8 +142,7 @@ def _out_of_bounds(package: Distribution, requirement: str, installed: Distribut
     )
 
 
-def _replaced(run: Run, loaded: LoadedObject, package: Distribution) -> Draft:
-    wheel = run.owner(loaded)
+def _replaced(run: Run, wheel: Distribution, package: Distribution) -> Draft:
     native = (other for other in run.environment.files_by_owner if other.kind == "conda")
     dependants = [other.name for other in native if package.key in other.required_names()]
     built = [f"{listed(dependants)} came from conda, built for the one that is gone"] if dependants else []
@@ -136,8 +152,6 @@ def _replaced(run: Run, loaded: LoadedObject, package: Distribution) -> Draft:
         f"{wheel.installer} has replaced conda's {package.label} with the wheel of {wheel.label}",
         ("replaced", package.key),
         details=[*built, "conda still lists its own, and its next change may mix the files of both"],
-        evidence=[evidence_for(run, "loaded", loaded)],
-        imports=run.imports_of([run.reached_by(loaded)]),
         modules=[wheel.name],
         proposals=remedies.back_to_conda(run, wheel),
     )
