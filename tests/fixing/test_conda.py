@@ -2,6 +2,7 @@
 
 import json
 import platform
+import shutil
 import subprocess
 import sys
 
@@ -153,3 +154,20 @@ def test_condas_package_gives_way_to_its_wheel_for_another_wheel(empty, shelf, b
     empty.install("base", "1.0", base(builds.library["old"]) | python)
     assert moves(apply(empty.path)[0]) == [("base", "1.0", None), ("base", None, "1.0")] * is_public
     assert empty.works() == is_public
+
+
+def test_a_wheel_that_was_laid_over_condas_record_is_removed(empty, shelf, builds, tmp_path):
+    record = {"METADATA": METADATA, "INSTALLER": b"conda"}
+    files = base(builds.library["new"]) | {f"{SITE}/base-1.0.dist-info/{n}": record[n] for n in record}
+    empty.install("app", "1", app(builds.module["new"]), ["base", "python"])
+    empty.install("base", "1.0", files)
+    empty.offer("base", "1.0", files)
+    shelf.add("base", "0.5", ships="old")
+    shelf.install(empty, f"base --target {tmp_path / 'over'}")  # as `pip install --ignore-installed` does
+    shutil.copytree(tmp_path / "over", empty.path / SITE, dirs_exist_ok=True)
+    before = tree(empty.path)
+    assert not empty.works()
+    assert moves(applied(empty.path))[0] == ("base", "0.5", None) and empty.works()
+    assert [path.name for path in (empty.path / SITE).glob("base-*")] == ["base-1.0.dist-info"]
+    undo(str(empty.path), {})
+    assert tree(empty.path) == before

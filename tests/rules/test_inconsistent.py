@@ -173,6 +173,22 @@ def test_pip_replaces_a_conda_package_that_another_was_built_for(conda, version,
     assert alarms(conda.venv.scan("base")) == ["warning install-inconsistent"] * warns
 
 
+@pytest.mark.parametrize(("requirement", "warns"), [("base==0.9", True), ("base==1.0", False)])
+def test_a_wheel_requires_what_conda_names_otherwise_and_splits(conda, requirement, warns):
+    library = compile_library(conda.path / "lib/libbase.so.1", "provider.c")
+    conda.record("libbase", "1.0", library)
+    conda.record("base", "12", compile_library(conda.path / "lib/libnamesake.so.1", "provider.c"))
+    base = conda.venv.package("base")
+    files = [base.extension(links=[library], rpath=library.parent), base.folder / "__init__.py"]
+    record = conda.venv.site / "base-1.0.dist-info"
+    (record / "INSTALLER").write_text("conda")
+    conda.record("py-base", "1.0", *files, *record.iterdir(), depends=["libbase 1.0"])
+    app = conda.venv.package("app", "import base\nfrom . import _core\n", requires=[requirement])
+    app.extension("caller.c", links=[library])
+    messages = [finding.message for finding in conda.venv.scan("app").findings]
+    assert messages == ["app 1.0 requires base==0.9, but py-base 1.0 is installed"] * warns
+
+
 def replace_condas_base(conda, version):
     site, first = conda.venv.site, conda.venv.package("base")
     conda.record("base", "2.0", first.extension(), *(site / "base-1.0.dist-info").iterdir())

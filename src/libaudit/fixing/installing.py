@@ -21,6 +21,7 @@ from libaudit.fixing.tools import run_tool, uv_command
 from libaudit.packages.distributions import Distribution
 from libaudit.packages.environment import Environment
 from libaudit.packages.managers import channel_of, conda_record
+from libaudit.targets.as_if import python_distributions
 from libaudit.version import __version__
 from libaudit.wording import canonical_name
 
@@ -87,10 +88,10 @@ class Installation:
         moves = self.moves
         for move in moves:
             if old := move.replaces(self.before):
-                remove = self._remove_conda if move.kind == "conda" else self._remove_wheel
+                remove = self._remove_files if move.kind == "conda" else self._remove_wheel
                 yield f"removing {old.label}", partial(remove, old)
         for move in moves:
-            if new := move.replaces(self.after):
+            if move.version and (new := move.replaces(self.after)):
                 install = (
                     partial(self._link, new) if move.kind == "conda" else partial(self._install_wheel, move)
                 )
@@ -111,14 +112,20 @@ class Installation:
         )
 
     def _remove_wheel(self, package: Distribution) -> None:
-        self._uv_pip("uninstall", "--", package.name)
+        # uv gives up on conda's record of the same name, which `pip install --ignore-installed` leaves.
+        records = (d.metadata for d in python_distributions(self.before) if d.key == package.key)
+        unlisted = [folder for folder in records if folder and not os.path.exists(f"{folder}/RECORD")]
+        if unlisted and package.metadata not in unlisted:
+            self._remove_files(package)
+        else:
+            self._uv_pip("uninstall", "--", package.name)
 
     def _install_wheel(self, move: Move) -> None:
         # A copy, since a link to uv's cache would carry on any damage that was done through another link.
         options = ["--no-deps", "--no-build", "--link-mode=copy", "--reinstall"]
         self._uv_pip("install", *options, *self.indexes.of(move.name).indexes, "--", move.pin)
 
-    def _remove_conda(self, package: Distribution) -> None:
+    def _remove_files(self, package: Distribution) -> None:
         paths = [path for path in _paths_of(package) if is_within(path, self.prefix)]
         for path in paths:
             if os.path.islink(path) or os.path.isfile(path):

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from libaudit.files.system import is_within
 from libaudit.memo import remembered
@@ -13,13 +13,45 @@ from libaudit.packages.layout import is_library_name
 from libaudit.packages.requirements import applicable, is_met, requirement_name
 from libaudit.wording import canonical_name
 
-_METADATA = re.compile(r"(.*site-packages)/([^/-]+)-[^/]*\.(?:dist|egg)-info(?:/|$)")
+_METADATA = re.compile(r"(.*site-packages)/([^/-]+)-([^/]*)\.(?:dist|egg)-info(?:/|$)")
+
+
+def _python_records(package: Distribution) -> Iterable[tuple[str, str, str]]:
+    """The site folder, name and version of each record that a conda package leaves for pip."""
+    matches = (_METADATA.match(path) for path in package.files if "-info" in path)
+    return dict.fromkeys((match[1], canonical_name(match[2]), match[3]) for match in matches if match)
+
+
+@remembered
+def _renamed_by_conda(environment: Environment) -> Mapping[str, Distribution]:
+    """By the name that wheels ask for, such as torch, the conda package that has another."""
+    return {
+        key: package
+        for package in environment.distributions
+        if package.kind == "conda" and package.version
+        for _, key, version in _python_records(package)
+        if key != package.key and version.startswith(package.version)
+    }
+
+
+@remembered
+def providers_for(environment: Environment, package: Distribution) -> Mapping[Distribution, str]:
+    """What is installed for its requirements, each with the name that it is asked for by."""
+    providers = {}
+    for key in package.required_names(extras=False):
+        found = environment.distribution(key)
+        if package.kind == "wheel" and not (found and found.kind == "wheel"):
+            found = _renamed_by_conda(environment).get(key, found)
+        if found:
+            providers[found] = key
+    return providers
 
 
 @remembered
 def unmet(environment: Environment, package: Distribution, installed: Distribution) -> str | None:
     """The package's requirement that excludes this installed release, if it has one."""
-    texts = [t for t in package.requirements if canonical_name(requirement_name(t) or "") == installed.key]
+    key = providers_for(environment, package).get(installed, installed.key)
+    texts = [text for text in package.requirements if canonical_name(requirement_name(text) or "") == key]
     # An interrupted upgrade leaves two records, and either may be the true one.
     releases = [
         d for d in environment.distributions if texts and d.kind == installed.kind and d.key == installed.key
@@ -57,9 +89,8 @@ def replaced_by_pip(environment: Environment) -> Mapping[Distribution, Distribut
     for package in environment.distributions if wheels else ():
         if package.kind != "conda" or not any(map(is_library_name, package.files)):
             continue
-        matches = (_METADATA.match(path) for path in package.files if "-info" in path)
-        for site, name in dict.fromkeys(match.groups() for match in matches if match):
-            wheel = wheels.get(canonical_name(name))
+        for site, key, _ in _python_records(package):
+            wheel = wheels.get(key)
             if wheel and is_within(wheel.base, package.base) and _differs(environment, wheel, package, site):
                 replaced[wheel] = package
     return replaced

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from libaudit.memo import remembered
-from libaudit.packages.consistency import unmet
+from libaudit.packages.consistency import providers_for, unmet
 from libaudit.packages.distributions import Distribution
 from libaudit.packages.environment import Environment
 
@@ -16,7 +16,7 @@ _RAISE = re.compile(r"(?m)^[ \t]+raise\b")
 @remembered
 def excluded_by(environment: Environment, package: Distribution) -> dict[Distribution, str]:
     """Its native requirements that are installed in a release which it excludes, each with its bounds."""
-    natives = (d for d in environment.requirements_of(package) if d in environment.files_by_owner)
+    natives = (d for d in providers_for(environment, package) if d in environment.files_by_owner)
     return {d: requirement for d in natives if (requirement := unmet(environment, package, d))}
 
 

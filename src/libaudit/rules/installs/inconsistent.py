@@ -8,7 +8,7 @@ from typing import NamedTuple
 from libaudit.changes import Install
 from libaudit.loader.records import LoadedObject
 from libaudit.memo import remembered
-from libaudit.packages.consistency import replaced_by_pip, unmet
+from libaudit.packages.consistency import providers_for, replaced_by_pip, unmet
 from libaudit.packages.distributions import Distribution
 from libaudit.packages.version_checks import checks_release, excluded_by
 from libaudit.process.run import Certainty, Importer, Request, Run
@@ -22,6 +22,7 @@ from libaudit.wording import library_stem, listed
 
 class _Unmet(NamedTuple):
     requirement: str
+    installed: Distribution
     user: LoadedObject
     used: LoadedObject
 
@@ -39,15 +40,23 @@ def _files_by_package(run: Run) -> dict[Distribution, list[LoadedObject]]:
 
 @remembered
 def _unmet_in(run: Run) -> list[_Unmet]:
-    files = _files_by_package(run)
+    environment, files = run.environment, _files_by_package(run)
     by_key = {package.key: package for package in files}
     return [
-        _Unmet(requirement, *link)
+        _Unmet(requirement, installed, *link)
         for package in files
-        for installed in filter(None, map(by_key.get, package.required_names(extras=False)))
-        if (requirement := unmet(run.environment, package, installed))
-        and (link := _native_link(files[package], files[installed]))
+        for provider in providers_for(environment, package)
+        if (installed := by_key.get(provider.key))
+        and (requirement := unmet(environment, package, installed))
+        and (link := _native_link(files[package], _with_its_parts(run, installed)))
     ]
+
+
+def _with_its_parts(run: Run, package: Distribution) -> list[LoadedObject]:
+    """conda splits one release into packages, such as pytorch and its libtorch."""
+    required = run.environment.requirements_of(package) if package.kind == "conda" else ()
+    parts = [package, *(other for other in required if other.version == package.version)]
+    return [loaded for part in parts for loaded in _files_by_package(run).get(part, ())]
 
 
 def _native_link(
@@ -79,7 +88,7 @@ def _checks_in(run: Run) -> dict[tuple[Distribution, Distribution], Importer]:
 
 
 def _check(run: Run) -> Iterator[Draft]:
-    yield from (_excluded(run, *case) for case in _unmet_in(run))
+    yield from (_excluded(run, case) for case in _unmet_in(run))
     yield from (_checked(run, *pair, module) for pair, module in _checks_in(run).items())
     for wheel, package in replaced_by_pip(run.environment).items():
         draft = _replaced(run, wheel, package)
@@ -101,9 +110,10 @@ def _imports_behind(run: Run, module: Importer) -> tuple[Request, ...]:
     return tuple(itertools.islice(own, 1)) or tuple(r for r in run.requests if not r.is_library)
 
 
-def _excluded(run: Run, requirement: str, user: LoadedObject, used: LoadedObject) -> Draft:
+def _excluded(run: Run, case: _Unmet) -> Draft:
+    requirement, installed, user, used = case
     return replace(
-        _out_of_bounds(run, run.owner(user), requirement, run.owner(used)),
+        _out_of_bounds(run, run.owner(user), requirement, installed),
         details=[f"{name_of(user)} was not built for this release of {name_of(used)}"],
         evidence=[evidence_for(run, "needs it", user), evidence_through(run, "loaded", used, user)],
         imports=run.imports_of([run.reached_by(user)]),
