@@ -224,3 +224,15 @@ def test_a_file_that_is_back_as_it_was_does_not_stop_an_undo(tmp_path):
         undo(str(tmp_path), {})
     history.write_text("old")
     assert undo(str(tmp_path), {}) == ["step"] and history.read_text() == "old"
+
+
+def test_a_release_that_lies_over_another_stays_and_the_rest_goes(venv, shelf, tmp_path):
+    shelf.add("base", "1.0", ships="old", files={"base.libs/dropped.py": ""})
+    shelf.add("base", "2.0", ships="new")
+    shelf.install(venv, "base==1.0", f"base==2.0 --target {tmp_path / 'over'}")
+    shutil.copytree(tmp_path / "over", venv.site, dirs_exist_ok=True)
+    before = tree(venv.path)
+    applied(venv.path)
+    assert installed(venv.site) == ["base==2.0"] and not (venv.site / "base.libs").exists()
+    undo(str(venv.path), {})
+    assert tree(venv.path) == before

@@ -189,6 +189,23 @@ def test_a_wheel_requires_what_conda_names_otherwise_and_splits(conda, requireme
     assert messages == ["app 1.0 requires base==0.9, but py-base 1.0 is installed"] * warns
 
 
+@pytest.mark.parametrize("leaves_an_extension", [True, False])
+def test_conda_lays_its_package_over_a_wheel(conda, leaves_an_extension):
+    wheel = conda.venv.package("base", "old = True\n")
+    wheel.extension(name="_gone" if leaves_an_extension else "_core")
+    own = conda.venv.package("base", "new = True\n", version="2.0")
+    record = conda.venv.site / "base-2.0.dist-info"
+    files = [own.extension(defines=["NEWER"]), own.folder / "__init__.py"]
+    (record / "INSTALLER").write_text("conda")
+    (record / "RECORD").unlink()
+    conda.record("base", "2.0", *files, *record.iterdir())
+    report = conda.venv.scan("base")
+    assert alarms(report) == ["warning install-inconsistent"] * leaves_an_extension
+    for finding in report.findings:
+        assert finding.message.startswith("conda has laid base 2.0 over the wheel of base 1.0")
+        assert finding.remedies[0].summary == "go back to conda's base"
+
+
 def replace_condas_base(conda, version):
     site, first = conda.venv.site, conda.venv.package("base")
     conda.record("base", "2.0", first.extension(), *(site / "base-1.0.dist-info").iterdir())

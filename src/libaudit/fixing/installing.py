@@ -63,11 +63,9 @@ class Installation:
         found = Footprint(paths={os.path.join(self.prefix, ".lock")}, shelves={*sites, meta})  # uv's own lock
         leaving, coming = set[str](), set[str]()
         for move in self.moves:
-            for package, paths in (
-                (move.replaces(self.before), leaving),
-                (move.replaces(self.after), coming),
-            ):
-                if package:
+            for environment, paths in ((self.before, leaving), (self.after, coming)):
+                own = move.replaces(environment)
+                for package in environment.records_of(own) if own else ():
                     paths.update(_paths_of(package))
                     found.trees.update(_trees_of(package, sites))
             if move.kind == "conda":

@@ -22,7 +22,7 @@ def grown_types(outcomes: Iterable[Outcome], bare: Run, overrides: Variables) ->
     host, environment = bare.host, bare.environment
     numpy = numpy_abi.installed_release(environment)
     # Python and NumPy add to their types in ways that compiled users survive.
-    seen = {numpy[0]} if numpy else set()
+    seen = {numpy.owner} if numpy else set()
     for outcome in sorted(outcomes, key=lambda outcome: len(outcome.order)):
         order, names = outcome.order, tuple(request.name for request in outcome.order)
         for match in _GROWN.finditer(outcome.result.output):

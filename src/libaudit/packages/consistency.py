@@ -2,24 +2,16 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from libaudit.files.system import is_within
 from libaudit.memo import remembered
 from libaudit.packages import conda_specs
-from libaudit.packages.distributions import Distribution
+from libaudit.packages.distributions import PYTHON_RECORD, Distribution, python_records
 from libaudit.packages.environment import Environment
 from libaudit.packages.layout import is_library_name
 from libaudit.packages.requirements import applicable, is_met, requirement_name
 from libaudit.wording import canonical_name
-
-_METADATA = re.compile(r"(.*site-packages)/([^/-]+)-([^/]*)\.(?:dist|egg)-info(?:/|$)")
-
-
-def _python_records(package: Distribution) -> Iterable[tuple[str, str, str]]:
-    """The site folder, name and version of each record that a conda package leaves for pip."""
-    matches = (_METADATA.match(path) for path in package.files if "-info" in path)
-    return dict.fromkeys((match[1], canonical_name(match[2]), match[3]) for match in matches if match)
 
 
 @remembered
@@ -29,7 +21,7 @@ def _renamed_by_conda(environment: Environment) -> Mapping[str, Distribution]:
         key: package
         for package in environment.distributions
         if package.kind == "conda" and package.version
-        for _, key, version in _python_records(package)
+        for _, key, version in python_records(package)
         if key != package.key and version.startswith(package.version)
     }
 
@@ -40,7 +32,7 @@ def providers_for(environment: Environment, package: Distribution) -> Mapping[Di
     providers = {}
     for key in package.required_names(extras=False):
         found = environment.distribution(key)
-        if package.kind == "wheel" and not (found and found.kind == "wheel"):
+        if package.kind == "wheel" and not (found and found.kind == "wheel" and not found.is_superseded):
             found = _renamed_by_conda(environment).get(key, found)
         if found:
             providers[found] = key
@@ -52,10 +44,9 @@ def unmet(environment: Environment, package: Distribution, installed: Distributi
     """The package's requirement that excludes this installed release, if it has one."""
     key = providers_for(environment, package).get(installed, installed.key)
     texts = [text for text in package.requirements if canonical_name(requirement_name(text) or "") == key]
-    # An interrupted upgrade leaves two records, and either may be the true one.
-    releases = [
-        d for d in environment.distributions if texts and d.kind == installed.kind and d.key == installed.key
-    ]
+    # An interrupted upgrade leaves two records, and the files need not show which is the true one.
+    namesakes = (d for d in environment.distributions if (d.kind, d.key) == (installed.kind, installed.key))
+    releases = [d for d in namesakes if not d.is_superseded] if texts and not package.is_superseded else []
     if not releases:
         return None
     if package.kind == "wheel":
@@ -83,13 +74,13 @@ def _solved_together(environment: Environment, one: Distribution, other: Distrib
 
 @remembered
 def replaced_by_pip(environment: Environment) -> Mapping[Distribution, Distribution]:
-    """For each wheel that has taken the place of a conda package with native code, that package."""
+    """For each wheel in the place of a native conda package, that package. Either may lie on top."""
     wheels = {d.key: d for d in environment.distributions if d.kind == "wheel" and d.installer}
     replaced = {}
     for package in environment.distributions if wheels else ():
         if package.kind != "conda" or not any(map(is_library_name, package.files)):
             continue
-        for site, key, _ in _python_records(package):
+        for site, key, _ in python_records(package):
             wheel = wheels.get(key)
             if wheel and is_within(wheel.base, package.base) and _differs(environment, wheel, package, site):
                 replaced[wheel] = package
@@ -98,7 +89,7 @@ def replaced_by_pip(environment: Environment) -> Mapping[Distribution, Distribut
 
 def _differs(environment: Environment, wheel: Distribution, package: Distribution, site: str) -> bool:
     """Some conda packages keep the INSTALLER file of the pip that built them."""
-    own = (os.path.join(package.base, path) for path in package.files if _METADATA.match(path))
+    own = (os.path.join(package.base, path) for path in package.files if PYTHON_RECORD.match(path))
     if not any(map(environment.files.real, own)):
         return True
     added = (name for name in wheel.files if is_library_name(name) and f"{site}/{name}" not in package.files)

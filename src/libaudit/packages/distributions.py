@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -13,6 +13,7 @@ from libaudit.packages.requirements import requirement_name
 from libaudit.wording import canonical_name
 
 _HEADER = re.compile(r"^(name|version|requires-dist)[ \t]*:[ \t]*(.*?)[ \t]*$", re.MULTILINE | re.IGNORECASE)
+PYTHON_RECORD = re.compile(r"(.*site-packages)/([^/-]+)-([^/]*)\.(?:dist|egg)-info(?:/|$)")
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +31,8 @@ class Distribution:
     """conda's build string."""
     metadata: str | None = None
     """A wheel's folder of it."""
+    is_superseded: bool = False
+    """Another release lies over it. Its record is left, and perhaps the files that the other lacks."""
 
     @property
     def key(self) -> str:
@@ -57,6 +60,12 @@ class Distribution:
 
 
 SYSTEM = Distribution("system", None, "system")
+
+
+def python_records(package: Distribution) -> Iterable[tuple[str, str, str]]:
+    """The site folder, name and version of each record that a conda package leaves for pip."""
+    matches = (PYTHON_RECORD.match(path) for path in package.files if "-info" in path)
+    return dict.fromkeys((match[1], canonical_name(match[2]), match[3]) for match in matches if match)
 
 
 def metadata_folders(files: FileSystem, site: str) -> Iterator[tuple[str, str]]:

@@ -76,6 +76,12 @@ class Environment:
     def distribution(self, key: str) -> Distribution | None:
         return self._by_key.get(key)
 
+    def records_of(self, distribution: Distribution) -> list[Distribution]:
+        """Itself, and the superseded records of its name beside it. An installer removes them together."""
+        place = distribution.key, distribution.base
+        stale = (d for d in self.distributions if d.is_superseded and (d.key, d.base) == place)
+        return list(dict.fromkeys([distribution, *stale]))
+
     def requirements_of(self, distribution: Distribution) -> list[Distribution]:
         """The installed ones, without those of its extras."""
         return list(filter(None, map(self.distribution, distribution.required_names(extras=False))))

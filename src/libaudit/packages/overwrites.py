@@ -1,17 +1,16 @@
 """Finds the files that two distributions list with different contents (A11 to A13)."""
 
-import base64
 import os
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from libaudit.binaries.contents import sha256_of
 from libaudit.binaries.records import Binary
 from libaudit.memo import remembered
 from libaudit.packages.distributions import Distribution
 from libaudit.packages.environment import Environment
 from libaudit.packages.layout import is_library_name
+from libaudit.packages.record import digest_in, digest_of
 from libaudit.wording import library_stem
 
 _STRAY = re.compile(r"(.*site-packages/)?(tests?|docs?|examples?|benchmarks?|scripts|tools|build)/")
@@ -68,8 +67,8 @@ def _overwrites(environment: Environment) -> Iterator[Overwrite]:
     for owners, names in contested.items():
         names.sort(key=lambda name: (not is_library_name(name), name))
         paths = [os.path.normpath(os.path.join(owners[0].base, name)) for name in names]
-        spellings = _hashes_of(environment, paths[0])
-        by_hash = next((owner for owner in owners if owner.files[names[0]] in spellings), None)
+        digest = digest_of(environment.files, paths[0])
+        by_hash = next((o for o in owners if digest and digest_in(o.files[names[0]]) == digest), None)
         is_upgrade = all(name in links and links[name].is_upgrade for name in names)
         yield Overwrite(owners, paths, links[names[0]].winner if names[0] in links else by_hash, is_upgrade)
 
@@ -78,14 +77,10 @@ def _overwrites(environment: Environment) -> Iterator[Overwrite]:
 def is_as_installed(environment: Environment, path: str) -> bool:
     """Whether the file has the hash that its owner recorded."""
     owner = environment.owner(path)
-    recorded = owner.files.get(os.path.relpath(path, environment.files.real(owner.base) or os.sep))
-    return bool(recorded) and recorded in _hashes_of(environment, path)
-
-
-def _hashes_of(environment: Environment, path: str) -> tuple[str, str]:
-    """As conda and as a wheel spell it."""
-    digest = sha256_of(environment.files.contents(environment.files.real(path) or path)) or b""
-    return digest.hex(), "sha256=" + base64.urlsafe_b64encode(digest).decode().rstrip("=")
+    recorded = digest_in(
+        owner.files.get(os.path.relpath(path, environment.files.real(owner.base) or os.sep), "")
+    )
+    return recorded is not None and recorded == digest_of(environment.files, path)
 
 
 def _contested_link(environment: Environment, relative: str, *owners: Distribution) -> _Link | None:

@@ -31,7 +31,7 @@ class Ownership:
         self._interpreter = interpreter
         # Wheels come last and so win: pip replaces a conda package's files but not its record.
         self._by_base: dict[str, dict[str, Distribution]] = {}
-        for distribution in sorted(distributions, key=lambda d: d.kind == "wheel"):
+        for distribution in sorted(distributions, key=lambda d: (not d.is_superseded, d.kind == "wheel")):
             table = self._by_base.setdefault(distribution.base, {})
             table.update(dict.fromkeys(map(self._key, distribution.files), distribution))
         self._found: dict[str, Distribution] = {}

@@ -1,7 +1,11 @@
 """A wheel's RECORD: each file, with its hash."""
 
+import base64
 import csv
 import re
+
+from libaudit.binaries.contents import sha256_of
+from libaudit.files.system import FileSystem
 
 # Without quotes, padding or backslashes, which is how installers write it, RECORD needs no CSV reader.
 _NOT_PLAIN = ('"', "\\", " ", "\t")
@@ -21,3 +25,17 @@ def parse_record(text: str) -> dict[str, str]:
     if text.strip() and not hashes:
         raise ValueError("it has no columns separated by commas")
     return hashes
+
+
+def digest_in(recorded: str) -> bytes | None:
+    """Of `sha256=<base64>` from a wheel, or of hex from conda."""
+    try:
+        if recorded.startswith("sha256="):
+            return base64.urlsafe_b64decode(recorded.removeprefix("sha256=") + "==") or None
+        return bytes.fromhex(recorded) or None
+    except ValueError:
+        return None
+
+
+def digest_of(files: FileSystem, path: str) -> bytes | None:
+    return sha256_of(files.contents(files.real(path) or path))

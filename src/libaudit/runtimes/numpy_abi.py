@@ -51,8 +51,16 @@ class Misfit(NamedTuple):
     """The release that it asks for, unless it was built for NumPy 1."""
 
 
-def misfit_of(installed: tuple[int, ...], module: Binary, file: Binary) -> Misfit | None:
+class InstalledNumpy(NamedTuple):
+    owner: Distribution
+    release: tuple[int, ...]
+    has_stale_core: bool
+    """The other major's is left beside it, and hands its table to the modules that were built for that."""
+
+
+def misfit_of(numpy: InstalledNumpy, module: Binary, file: Binary) -> Misfit | None:
     """`file` is the module, or a library that it needs."""
+    installed = numpy.release
     is_old = file is module and installed < _LAST_GROWTH
     if is_old and (grown := _oldest_by_layout(file)) and installed < grown:
         return Misfit(Use.TYPES, True, grown)
@@ -62,7 +70,9 @@ def misfit_of(installed: tuple[int, ...], module: Binary, file: Binary) -> Misfi
     if installed >= (oldest or ()) and (build.runs_on_numpy_2 or installed < (2,)):
         return None
     is_started = file is module or _starts_numpy_in(module, file)
-    is_late = build.use is Use.TABLE and file is module and _fetches_table_later(file)
+    is_late = build.use is Use.TABLE and (
+        numpy.has_stale_core or (file is module and _fetches_table_later(file))
+    )
     return Misfit(build.use, is_started and build.use is not Use.ARRAYS and not is_late, oldest)
 
 
@@ -147,7 +157,7 @@ def complaint_under_numpy_2(use: Use) -> str | None:
 
 
 @remembered
-def installed_release(environment: Environment) -> tuple[Distribution, tuple[int, ...]] | None:
+def installed_release(environment: Environment) -> InstalledNumpy | None:
     """NumPy 2 moved its core to `numpy._core`; the package's version only adds the minor."""
     cores = {
         file.package: environment.owner(file.path)
@@ -155,7 +165,8 @@ def installed_release(environment: Environment) -> tuple[Distribution, tuple[int
         if os.path.basename(file.path).startswith("_multiarray_umath.")
     }
     for major, package in ((2, ("numpy", "_core")), (1, ("numpy", "core"))):
-        if owner := cores.get(package):
+        if (owner := cores.get(package)) and not owner.is_superseded:
             stated = numbers_in(owner.version or "")[:2]
-            return owner, stated if stated[:1] == (major,) else (major,) if major > 1 else (1, 26)
+            release = stated if stated[:1] == (major,) else (major,) if major > 1 else (1, 26)
+            return InstalledNumpy(owner, release, any(other.is_superseded for other in cores.values()))
     return None

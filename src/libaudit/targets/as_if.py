@@ -72,7 +72,7 @@ def as_if(
     fetched: set[tuple[str, str]] = set()
     if transaction.remove:
         files = before.files.fork()
-        for distribution in transaction.remove:
+        for distribution in (d for gone in transaction.remove for d in before.records_of(gone)):
             uninstall(files, distribution, before.interpreter.prefix or distribution.base)
         environment = reopened(before, files, variables)
     if transaction.conda:

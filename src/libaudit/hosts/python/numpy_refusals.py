@@ -40,7 +40,7 @@ def would_be_refused(run: Run, module: Module) -> bool:
 
 def _refused_use(run: Run, module: LoadedObject | None) -> Use | None:
     numpy = numpy_abi.installed_release(run.environment)
-    if module is None or numpy is None or run.owner(module) is numpy[0]:
+    if module is None or numpy is None or run.owner(module).key == numpy.owner.key:
         return None
-    misfits = (numpy_abi.misfit_of(numpy[1], module.binary, file.binary) for file in closure([module]))
+    misfits = (numpy_abi.misfit_of(numpy, module.binary, file.binary) for file in closure([module]))
     return next((misfit.use for misfit in misfits if misfit and misfit.at_import), None)

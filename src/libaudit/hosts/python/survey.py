@@ -30,8 +30,13 @@ def survey(host: "PythonHost", progress: Progress) -> list[Profile]:
     waiting = [d for d in environment.distributions if d not in environment.files_by_owner]
     natives = (d for d in environment.files_by_owner if d.kind != "stdlib")
     expect_imports(environment, (module for d in natives for module in top_level_modules(environment, d)))
-    plain = (d for d in waiting if excluded_by(environment, d) or opens_libraries(environment, d))
-    due = [*environment.files_by_owner, *plain]
+    left_over = {d.key for d in environment.files_by_owner if d.is_superseded}
+    plain = (
+        d
+        for d in waiting
+        if d.key in left_over or excluded_by(environment, d) or opens_libraries(environment, d)
+    )
+    due = [d for d in (*environment.files_by_owner, *plain) if not d.is_superseded]
     waiting = [d for d in waiting if d not in due]
     profiles: list[Profile] = []
     for number, distribution in enumerate(due, 1):
@@ -57,7 +62,7 @@ def _broken_in(run: Run) -> Iterator[Attempt]:
 
 def _for_old_numpy(run: Run) -> Iterator[Attempt]:
     numpy = numpy_abi.installed_release(run.environment)
-    for attempt in run.attempts if numpy and numpy[1] >= (2,) else ():
+    for attempt in run.attempts if numpy and numpy.release >= (2,) else ():
         build = numpy_abi.build_of(attempt.outcome.root.binary) if attempt.outcome.root else None
         if build and not build.runs_on_numpy_2:
             yield attempt

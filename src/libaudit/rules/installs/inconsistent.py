@@ -92,7 +92,10 @@ def _check(run: Run) -> Iterator[Draft]:
     yield from (_checked(run, *pair, module) for pair, module in _checks_in(run).items())
     for wheel, package in replaced_by_pip(run.environment).items():
         draft = _replaced(run, wheel, package)
-        if files := _files_by_package(run).get(wheel):
+        if wheel.is_superseded:
+            if (left := run.environment.files_of(wheel)) and run.concerns(package):
+                yield _overlaid(run, wheel, package, left[0])
+        elif files := _files_by_package(run).get(wheel):
             imports = run.imports_of([run.reached_by(files[0])])
             yield replace(draft, evidence=[evidence_for(run, "loaded", files[0])], imports=imports)
         elif wheel not in run.environment.files_by_owner and (module := _first_module_of(run, wheel)):
@@ -162,6 +165,19 @@ def _replaced(run: Run, wheel: Distribution, package: Distribution) -> Draft:
         f"{wheel.installer} has replaced conda's {package.label} with the wheel of {wheel.label}",
         ("replaced", package.key),
         details=[*built, "conda still lists its own, and its next change may mix the files of both"],
+        modules=[wheel.name],
+        proposals=remedies.back_to_conda(run, wheel),
+    )
+
+
+def _overlaid(run: Run, wheel: Distribution, package: Distribution, left_over: str) -> Draft:
+    return Draft(
+        "install-inconsistent",
+        Severity.WARNING,
+        f"conda has laid {package.label} over the wheel of {wheel.label}, which it did not remove",
+        ("replaced", package.key),
+        details=["Python takes an extension that is left of the wheel before a module of the same name"],
+        evidence=[Evidence("left over", run.environment.library(left_over))],
         modules=[wheel.name],
         proposals=remedies.back_to_conda(run, wheel),
     )

@@ -49,6 +49,10 @@ def _proposals(run: Run, overwrite: Overwrite) -> list[Proposal]:
     if extender := overwrite.extender:
         summary = f"reinstall {extender.name}, which requires the other and is meant to come last"
         return [] if extender is overwrite.winner else [Proposal(summary, [Reinstall(extender)])]
+    first, second = overwrite.owners
+    if second.is_superseded and (first.key, first.is_superseded) == (second.key, False):
+        summary = f"install {first.label} afresh, which clears away what is left of {second.version}"
+        return [remedies.keep_one(first, second, summary)]
     keep, drop = _keep_and_drop(run, overwrite)
     return [remedies.keep_one(keep, drop, f"keep one of them, such as {keep.name}")]
 

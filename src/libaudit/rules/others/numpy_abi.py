@@ -39,17 +39,17 @@ class _Misfit(NamedTuple):
 def _misfits(run: Run) -> list[_Misfit]:
     if (numpy := numpy_abi.installed_release(run.environment)) is None:
         return []
-    own, installed = numpy
+    own, installed = numpy.owner, numpy.release
     found: list[_Misfit] = []
     fitting: set[Distribution] = set()
     for attempt in run.attempts:
         module = attempt.outcome.root
         if not module or attempt.outcome.problems or attempt.certainty is Certainty.PLUGIN:
             continue
-        if run.owner(module) is own or attempt.request is START_UP:
+        if run.owner(module).key == own.key or attempt.request is START_UP:
             continue
         for file in closure([module]):
-            if misfit := numpy_abi.misfit_of(installed, module.binary, file.binary):
+            if misfit := numpy_abi.misfit_of(numpy, module.binary, file.binary):
                 found.append(_Misfit(attempt, file, misfit.use, misfit.at_import, installed, misfit.oldest))
             elif numpy_abi.build_of(file.binary):
                 fitting.add(run.owner(file))

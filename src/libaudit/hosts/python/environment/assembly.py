@@ -16,6 +16,7 @@ from libaudit.loader.system import has_system_for, host_platform
 from libaudit.packages.distributions import Distribution, conda_distributions, wheel_distributions
 from libaudit.packages.environment import Environment, Kind
 from libaudit.packages.layout import EXTENSION_NAME, ImportPath, Interpreter, NativeFile
+from libaudit.packages.superseded import with_superseded_last
 from libaudit.platforms import Platform
 from libaudit.results import Gap, GapKind
 
@@ -142,7 +143,7 @@ def _distributions(
     wheels = [wheel for folder in import_path.folders for wheel in wheel_distributions(files, folder)]
     if conda:
         wheels = [wheel for wheel in wheels if wheel.installer != "conda" and not _came_with(wheel, conda)]
-    return [*wheels, *conda]
+    return with_superseded_last(files, [*wheels, *conda])
 
 
 def _came_with(wheel: Distribution, conda: list[Distribution]) -> bool:
