@@ -206,6 +206,29 @@ def test_conda_lays_its_package_over_a_wheel(conda, leaves_an_extension):
         assert finding.remedies[0].summary == "go back to conda's base"
 
 
+@pytest.mark.parametrize(
+    ("user", "successor", "fails"), [("app", None, True), ("meta", None, False), ("app", "base-simd", False)]
+)
+def test_pip_removes_a_conda_package_that_another_requires(conda, user, successor, fails):
+    def from_conda(name, source, depends=()):
+        package = conda.venv.package(name, source)
+        record = conda.venv.site / f"{name}-1.0.dist-info"
+        (record / "INSTALLER").write_text("conda")
+        files = [package.extension(), package.folder / "__init__.py", *record.iterdir()]
+        conda.record(name, "1.0", *files, depends=depends)
+        return package.folder, record
+
+    for folder in from_conda("base", ""):
+        shutil.rmtree(folder)
+    if user == "app":
+        from_conda("app", "import base\n", ["base"])
+    else:
+        conda.record("meta", "1.0", depends=["base"])
+    if successor:
+        conda.venv.package(successor, "", module="base")
+    assert alarms(conda.venv.scan()) == ["error install-broken"] * fails
+
+
 def replace_condas_base(conda, version):
     site, first = conda.venv.site, conda.venv.package("base")
     conda.record("base", "2.0", first.extension(), *(site / "base-1.0.dist-info").iterdir())

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -62,7 +62,7 @@ class Distribution:
 SYSTEM = Distribution("system", None, "system")
 
 
-def python_records(package: Distribution) -> Iterable[tuple[str, str, str]]:
+def python_records(package: Distribution) -> Collection[tuple[str, str, str]]:
     """The site folder, name and version of each record that a conda package leaves for pip."""
     matches = (PYTHON_RECORD.match(path) for path in package.files if "-info" in path)
     return dict.fromkeys((match[1], canonical_name(match[2]), match[3]) for match in matches if match)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from libaudit.files.system import is_within
 from libaudit.memo import remembered
-from libaudit.packages.distributions import Distribution
+from libaudit.packages.distributions import Distribution, python_records
 from libaudit.packages.environment import Environment
 from libaudit.packages.layout import library_names
 
@@ -17,6 +17,7 @@ _EMPTY_HASHES = (
     "sha256=47DEQpj8HBSa-_TImW-5JCeuQeRkm5NMpJWZG3hSuFU",
     "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855",
 )
+_TOP_PACKAGE = re.compile(r"site-packages/\w+/__init__\.py$")
 _SPARE = re.compile(r"(^|/)_?(tests?|testing|docs?|examples?|samples?|demos?|benchmarks?)/|_tests?\.")
 
 
@@ -51,17 +52,33 @@ def _losses_of(environment: Environment, distribution: Distribution) -> Iterator
                 continue
         elif any(is_within(path, place) for place in files.unreadable):
             continue
-        if _is_replaced(environment, distribution):
+        if _is_removed_by_pip(environment, distribution) and not _is_missed(environment, distribution):
             return
         yield Loss(distribution, path, bool(files.real(path)), bool(_SPARE.search(name)))
 
 
 @remembered
-def _is_replaced(environment: Environment, distribution: Distribution) -> bool:
+def _is_removed_by_pip(environment: Environment, distribution: Distribution) -> bool:
     """pip removes a conda package's files and its Python metadata, but not conda's record."""
     names = distribution.files if distribution.kind == "conda" else ()
     metadata = [name for name in names if name.endswith((".dist-info/METADATA", "PKG-INFO", ".egg-info"))]
     return not all(environment.files.real(os.path.join(distribution.base, name)) for name in metadata)
+
+
+@remembered
+def _is_missed(environment: Environment, package: Distribution) -> bool:
+    """Nothing has taken its place, and a Python package that is still there requires it."""
+    modules = (name for name in package.files if _TOP_PACKAGE.search(name))
+    others = (environment.distribution(key) for _, key, _ in python_records(package))
+    if any(environment.files.real(os.path.join(package.base, name)) for name in modules) or any(
+        other and other.kind == "wheel" for other in others
+    ):
+        return False
+    users = (d for d in environment.distributions if package.key in d.required_names(extras=False))
+    return any(
+        user.kind == "wheel" or (python_records(user) and not _is_removed_by_pip(environment, user))
+        for user in users
+    )
 
 
 @remembered
