@@ -11,7 +11,7 @@ from libaudit.hosts.python.evaluator.branching import one_of
 from libaudit.hosts.python.evaluator.lazy_names import demanding
 from libaudit.hosts.python.evaluator.source import Statement
 from libaudit.hosts.python.evaluator.state import Evaluator
-from libaudit.hosts.python.evaluator.steps import Absent, Import
+from libaudit.hosts.python.evaluator.steps import Absent, Import, Stranded
 from libaudit.hosts.python.evaluator.toplevel import may_have_more, read_global, resolved
 from libaudit.hosts.python.evaluator.values import (
     UNKNOWN,
@@ -58,6 +58,9 @@ def import_name(ev: Evaluator, name: str) -> Value:
             raised.suspects = raised.suspects if ev.frame.handling and ev.frame.handling.is_native else ()
             if raised.is_native or ev.handler_of(raised.error):
                 raise raised
+            namespace = ev.frame.namespace
+            if "." not in prefix and not (namespace.is_standard or namespace.is_application):
+                ev.ask(Stranded(namespace.module.path, prefix))
             return UNKNOWN
     return module
 

@@ -20,6 +20,13 @@ class Absent(NamedTuple):
     name: str
 
 
+class Stranded(NamedTuple):
+    """A package's module imports a top-level one that does not exist, and has no handler for that."""
+
+    path: str
+    name: str
+
+
 class Execute(NamedTuple):
     """Runs a module that was found by hand. Answers like Import."""
 
@@ -107,6 +114,6 @@ class NoteGap(NamedTuple):
 
 
 Step = (
-    Import | Absent | Execute | Open | OpenUnknown | Search | Miss | Lookup | GetState | SetState
+    Import | Absent | Stranded | Execute | Open | OpenUnknown | Search | Miss | Lookup | GetState | SetState
     | GetVariable | PutVariable | GetModule | PutModule | AddSearchFolder | ChangeSearch | NoteGap
 )  # fmt: skip
