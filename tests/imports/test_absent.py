@@ -42,3 +42,11 @@ def test_a_further_module_counts_only_when_it_is_named(venv):
     package.extension()
     package.file("../app_adapter/__init__.py", "import absent\n")
     assert (len(venv.scan().gaps), len(venv.scan("app_adapter").gaps)) == (0, 1)
+
+
+def test_a_build_script_beside_a_bare_extension_is_no_main_module(venv):
+    package = venv.package("app-python", "", module="tests")
+    package.extension(name="../native")
+    package.file("../_build.py", "import absent\n")
+    assert venv.run("import native").returncode == 0
+    assert reasons(venv.scan()) == []

@@ -102,7 +102,8 @@ def _is_wanted(context: Context) -> bool:
     if request.certainty is not Certainty.REQUIRED or request.origin:
         return request.certainty >= Certainty.REQUIRED
     owners = (environment.owner(module.path) for module in context.importers if module.name == request.name)
-    return any(m.name == request.name for owner in owners for m in top_level_modules(environment, owner)[:1])
+    mains = (module.name for owner in owners for module in top_level_modules(environment, owner)[:1])
+    return request.name in mains and not request.name.startswith("_")
 
 
 def _put_variable(context: Context, step: steps.PutVariable, sure: bool) -> None:
