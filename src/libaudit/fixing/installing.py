@@ -18,10 +18,9 @@ from libaudit.fixing.indexes import Indexes
 from libaudit.fixing.journal import Footprint
 from libaudit.fixing.snapshots import draft_of, write_whole
 from libaudit.fixing.tools import run_tool, uv_command
-from libaudit.packages.distributions import Distribution
+from libaudit.packages.distributions import Distribution, wheel_distributions
 from libaudit.packages.environment import Environment
 from libaudit.packages.managers import channel_of, conda_record
-from libaudit.targets.as_if import python_distributions
 from libaudit.version import __version__
 from libaudit.wording import canonical_name
 
@@ -111,7 +110,8 @@ class Installation:
 
     def _remove_wheel(self, package: Distribution) -> None:
         # uv gives up on conda's record of the same name, which `pip install --ignore-installed` leaves.
-        records = (d.metadata for d in python_distributions(self.before) if d.key == package.key)
+        beside = wheel_distributions(self.before.files, package.base)
+        records = (other.metadata for other in beside if other.key == package.key)
         unlisted = [folder for folder in records if folder and not os.path.exists(f"{folder}/RECORD")]
         if unlisted and package.metadata not in unlisted:
             self._remove_files(package)

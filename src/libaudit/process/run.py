@@ -269,6 +269,11 @@ class Run:
         wanted = {attempt.request for attempt in attempts}
         return tuple(request for request in dict.fromkeys(self.requests) if request in wanted)
 
+    def imports_behind(self, module: Importer) -> tuple[Request, ...]:
+        """The request for its package, or else all: it is not recorded which of the others brought it."""
+        own = [request for request in self.requests if f"{module.name}.".startswith(f"{request.name}.")]
+        return tuple(own[:1] or (request for request in self.requests if not request.is_library))
+
     @property
     def guessed(self) -> list[str]:
         """The files that a required import got only by the benefit of the doubt."""

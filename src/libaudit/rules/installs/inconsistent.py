@@ -11,13 +11,14 @@ from libaudit.memo import remembered
 from libaudit.packages.consistency import providers_for, replaced_by_pip, unmet
 from libaudit.packages.distributions import Distribution
 from libaudit.packages.version_checks import checks_release, excluded_by
-from libaudit.process.run import Certainty, Importer, Request, Run
+from libaudit.process.run import Certainty, Importer, Run
 from libaudit.results import Evidence, Severity
 from libaudit.rules import remedies
 from libaudit.rules.drafts import Draft, Proposal, evidence_for, evidence_through, name_of, stem_of
+from libaudit.rules.installs import replacements
 from libaudit.rules.rule import Rule
 from libaudit.runtimes import c_apis
-from libaudit.wording import library_stem, listed
+from libaudit.wording import library_stem
 
 
 class _Unmet(NamedTuple):
@@ -90,27 +91,7 @@ def _checks_in(run: Run) -> dict[tuple[Distribution, Distribution], Importer]:
 def _check(run: Run) -> Iterator[Draft]:
     yield from (_excluded(run, case) for case in _unmet_in(run))
     yield from (_checked(run, *pair, module) for pair, module in _checks_in(run).items())
-    for wheel, package in replaced_by_pip(run.environment).items():
-        draft = _replaced(run, wheel, package)
-        if wheel.is_superseded:
-            if (left := run.environment.files_of(wheel)) and run.concerns(package):
-                yield _overlaid(run, wheel, package, left[0])
-        elif files := _files_by_package(run).get(wheel):
-            imports = run.imports_of([run.reached_by(files[0])])
-            yield replace(draft, evidence=[evidence_for(run, "loaded", files[0])], imports=imports)
-        elif wheel not in run.environment.files_by_owner and (module := _first_module_of(run, wheel)):
-            evidence = [Evidence("imported", run.environment.library(module.path))]
-            yield replace(draft, evidence=evidence, imports=_imports_behind(run, module))
-
-
-def _first_module_of(run: Run, package: Distribution) -> Importer | None:
-    return next((m for m in run.imported if run.environment.owner(m.path) is package), None)
-
-
-def _imports_behind(run: Run, module: Importer) -> tuple[Request, ...]:
-    """The request for its package. A run does not record which of the others brought it."""
-    own = (request for request in run.requests if f"{module.name}.".startswith(f"{request.name}."))
-    return tuple(itertools.islice(own, 1)) or tuple(r for r in run.requests if not r.is_library)
+    yield from replacements.check(run, _files_by_package(run))
 
 
 def _excluded(run: Run, case: _Unmet) -> Draft:
@@ -130,7 +111,7 @@ def _checked(run: Run, package: Distribution, installed: Distribution, module: I
         _out_of_bounds(run, package, excluded_by(environment, package)[installed], installed),
         details=[f"importing {module.name} looks at the release of {installed.name}, and may refuse it"],
         evidence=[Evidence(label, environment.library(path)) for label, path in files.items()],
-        imports=_imports_behind(run, module),
+        imports=run.imports_behind(module),
         gravity=1,
     )
 
@@ -152,34 +133,6 @@ def _out_of_bounds(run: Run, package: Distribution, requirement: str, installed:
             ),
             Proposal(f"install a release of {package.name} that was built for {installed.label}"),
         ],
-    )
-
-
-def _replaced(run: Run, wheel: Distribution, package: Distribution) -> Draft:
-    native = (other for other in run.environment.files_by_owner if other.kind == "conda")
-    dependants = [other.name for other in native if package.key in other.required_names()]
-    built = [f"{listed(dependants)} came from conda, built for the one that is gone"] if dependants else []
-    return Draft(
-        "install-inconsistent",
-        Severity.WARNING if dependants else Severity.NOTE,
-        f"{wheel.installer} has replaced conda's {package.label} with the wheel of {wheel.label}",
-        ("replaced", package.key),
-        details=[*built, "conda still lists its own, and its next change may mix the files of both"],
-        modules=[wheel.name],
-        proposals=remedies.back_to_conda(run, wheel),
-    )
-
-
-def _overlaid(run: Run, wheel: Distribution, package: Distribution, left_over: str) -> Draft:
-    return Draft(
-        "install-inconsistent",
-        Severity.WARNING,
-        f"conda has laid {package.label} over the wheel of {wheel.label}, which it did not remove",
-        ("replaced", package.key),
-        details=["Python takes an extension that is left of the wheel before a module of the same name"],
-        evidence=[Evidence("left over", run.environment.library(left_over))],
-        modules=[wheel.name],
-        proposals=remedies.back_to_conda(run, wheel),
     )
 
 
