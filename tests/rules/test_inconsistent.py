@@ -54,6 +54,9 @@ CHECKS = {
     "check_versions(['base'])\n",
 }
 
+CHECKS["shift-jis"] = f"# coding: shift_jis\n# 、確認\n{CHECKS['attribute']}".encode("shift_jis")
+CHECKS["windows"] = CHECKS["attribute"].replace("\n", "\r\n").encode("utf-8-sig")
+
 
 def front_end(venv, source, release):
     venv.package("base", f"from . import _core\n__version__ = '{release}'\n", version=release).extension()

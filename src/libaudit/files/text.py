@@ -1,5 +1,7 @@
 """Turns the bytes of a text file into text."""
 
+import importlib.util
+
 UNICODE = ("utf_8", "utf_16", "utf_32")
 
 
@@ -19,6 +21,14 @@ def decode_text(data: bytes) -> str:
     if (encoding := encoding_of(data)) is None:
         raise UnicodeError("it is not text in UTF-8, UTF-16, UTF-32 or Windows-1252")
     return plain_text(data.decode(encoding)).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def decode_source(data: bytes) -> str | None:
+    """None for what Python itself could not decode."""
+    try:
+        return importlib.util.decode_source(data)
+    except (SyntaxError, ValueError, LookupError):
+        return None
 
 
 def plain_text(text: str) -> str:

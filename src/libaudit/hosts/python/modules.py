@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from libaudit.files.system import FileSystem
-from libaudit.hosts.python.text.outline import decode_source
+from libaudit.files.text import decode_source
 from libaudit.memo import remembered
 from libaudit.packages.environment import Environment
 from libaudit.packages.layout import ImportPath, Interpreter, NativeFile

@@ -10,12 +10,13 @@ from typing import Self
 
 from libaudit.files.sightings import note
 from libaudit.files.system import FileSystem
+from libaudit.files.text import decode_source
 from libaudit.hosts.python.evaluator.bodies import parse_around_functions, parse_header
 from libaudit.hosts.python.evaluator.newer_syntax import in_older_syntax, with_lazy_imports
 from libaudit.hosts.python.modules import Module
 from libaudit.hosts.python.text import read_ahead
 from libaudit.hosts.python.text.long_strings import Masked, mask
-from libaudit.hosts.python.text.outline import ImportStatement, Outline, Row, decode_source, outline_of
+from libaudit.hosts.python.text.outline import ImportStatement, Outline, Row, outline_of
 from libaudit.hosts.python.text.words import acts_plainly, bracket_depth, code_in
 from libaudit.memo import kept, remembered
 from libaudit.packages.environment import Environment

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 
 from libaudit.errors import TargetError, UsageError
 from libaudit.files.system import is_within
+from libaudit.files.text import decode_source
 from libaudit.hosts.python.evaluator.newer_syntax import in_older_syntax
 from libaudit.hosts.python.evaluator.source import Source
 from libaudit.hosts.python.modules import Module, finder_of
 from libaudit.hosts.python.scripts.notebooks import read_notebook
-from libaudit.hosts.python.text.outline import decode_source
 from libaudit.packages.environment import Environment
 from libaudit.process.entry import Entry
 from libaudit.results import Place

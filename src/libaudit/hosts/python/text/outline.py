@@ -1,6 +1,5 @@
 """Cuts a module into its top-level statements, and tells of each what needs no parser."""
 
-import importlib.util
 import re
 from collections.abc import Iterator
 from functools import lru_cache
@@ -45,14 +44,6 @@ class Outline(NamedTuple):
     opens_libraries: bool
     declared_global: Names
     rows: list[Row]
-
-
-def decode_source(data: bytes) -> str | None:
-    """None for what Python itself could not decode."""
-    try:
-        return importlib.util.decode_source(data)
-    except (SyntaxError, ValueError, LookupError):
-        return None
 
 
 def outline_of(source: str) -> Outline:

@@ -14,11 +14,11 @@ from functools import cache
 from itertools import accumulate
 
 from libaudit.files.contents import OnDisk
+from libaudit.files.text import decode_source
 from libaudit.hosts.python.text.channel import Channel
 from libaudit.hosts.python.text.outline import (
     SELDOM_ENTERED,
     Outline,
-    decode_source,
     imports_in_block,
     modules_named,
     outline_of,
