@@ -18,7 +18,7 @@ from libaudit.fixing.indexes import Indexes
 from libaudit.fixing.journal import Footprint
 from libaudit.fixing.snapshots import draft_of, write_whole
 from libaudit.fixing.tools import run_tool, uv_command
-from libaudit.packages.distributions import Distribution, wheel_distributions
+from libaudit.packages.distributions import Distribution
 from libaudit.packages.environment import Environment
 from libaudit.packages.managers import channel_of, conda_record
 from libaudit.version import __version__
@@ -110,9 +110,8 @@ class Installation:
 
     def _remove_wheel(self, package: Distribution) -> None:
         # uv gives up on conda's record of the same name, which `pip install --ignore-installed` leaves.
-        beside = wheel_distributions(self.before.files, package.base)
-        records = (other.metadata for other in beside if other.key == package.key)
-        unlisted = [folder for folder in records if folder and not os.path.exists(f"{folder}/RECORD")]
+        records = filter(os.path.isdir, _records_named(package.key, package.base))
+        unlisted = [folder for folder in records if not os.path.exists(f"{folder}/RECORD")]
         if unlisted and package.metadata not in unlisted:
             self._remove_files(package)
         else:
@@ -186,9 +185,12 @@ def _trees_of(package: Distribution, sites: Sequence[str]) -> Iterator[str]:
     for site in sites:
         inside = (path[len(site) + 1 :] for path in _paths_of(package) if path.startswith(site + os.sep))
         yield from (os.path.join(site, name) for name in {path.partition(os.sep)[0] for path in inside})
-        records = (name for name in os.listdir(site) if name.endswith((".dist-info", ".egg-info")))
-        own = (name for name in records if canonical_name(name.partition("-")[0]) == package.key)
-        yield from (os.path.join(site, name) for name in own)
+        yield from _records_named(package.key, site)
+
+
+def _records_named(key: str, site: str) -> list[str]:
+    records = (name for name in os.listdir(site) if name.endswith((".dist-info", ".egg-info")))
+    return [os.path.join(site, name) for name in records if canonical_name(name.partition("-")[0]) == key]
 
 
 def _is_below_any(path: str, trees: set[str]) -> bool:

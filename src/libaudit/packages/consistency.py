@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from libaudit.files.system import is_within
 from libaudit.memo import remembered
 from libaudit.packages import conda_specs
-from libaudit.packages.distributions import PYTHON_RECORD, Distribution, python_records
+from libaudit.packages.distributions import PYTHON_RECORD, Distribution
 from libaudit.packages.environment import Environment
 from libaudit.packages.layout import is_library_name
 from libaudit.packages.requirements import applicable, is_met, requirement_name
@@ -21,7 +21,7 @@ def _renamed_by_conda(environment: Environment) -> Mapping[str, Distribution]:
         key: package
         for package in environment.distributions
         if package.kind == "conda" and package.version
-        for _, key, version in python_records(package)
+        for _, key, version in package.python_records
         if key != package.key and version.startswith(package.version)
     }
 
@@ -80,7 +80,7 @@ def replaced_by_pip(environment: Environment) -> Mapping[Distribution, Distribut
     for package in environment.distributions if wheels else ():
         if package.kind != "conda" or not any(map(is_library_name, package.files)):
             continue
-        for site, key, _ in python_records(package):
+        for site, key, _ in package.python_records:
             wheel = wheels.get(key)
             if wheel and is_within(wheel.base, package.base) and _differs(environment, wheel, package, site):
                 replaced[wheel] = package

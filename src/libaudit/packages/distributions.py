@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 from libaudit.files.system import FileSystem
@@ -47,6 +48,12 @@ class Distribution:
         """By a package manager, which can therefore change it."""
         return self.kind in ("wheel", "conda")
 
+    @cached_property
+    def python_records(self) -> Collection[tuple[str, str, str]]:
+        """The site folder, name and version of each record that a conda package leaves for pip."""
+        matches = (PYTHON_RECORD.match(path) for path in self.files if "-info" in path)
+        return dict.fromkeys((match[1], canonical_name(match[2]), match[3]) for match in matches if match)
+
     def named_requirements(self) -> Iterator[tuple[str, bool]]:
         """Each requirement's canonical name, and whether only an extra asks for it."""
         for text in self.requirements:
@@ -60,12 +67,6 @@ class Distribution:
 
 
 SYSTEM = Distribution("system", None, "system")
-
-
-def python_records(package: Distribution) -> Collection[tuple[str, str, str]]:
-    """The site folder, name and version of each record that a conda package leaves for pip."""
-    matches = (PYTHON_RECORD.match(path) for path in package.files if "-info" in path)
-    return dict.fromkeys((match[1], canonical_name(match[2]), match[3]) for match in matches if match)
 
 
 def metadata_folders(files: FileSystem, site: str) -> Iterator[tuple[str, str]]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from libaudit.files.system import is_within
 from libaudit.memo import remembered
-from libaudit.packages.distributions import Distribution, python_records
+from libaudit.packages.distributions import Distribution
 from libaudit.packages.environment import Environment
 from libaudit.packages.layout import library_names
 
@@ -69,14 +69,14 @@ def _is_removed_by_pip(environment: Environment, distribution: Distribution) -> 
 def _is_missed(environment: Environment, package: Distribution) -> bool:
     """Nothing has taken its place, and a Python package that is still there requires it."""
     modules = (name for name in package.files if _TOP_PACKAGE.search(name))
-    others = (environment.distribution(key) for _, key, _ in python_records(package))
+    others = (environment.distribution(key) for _, key, _ in package.python_records)
     if any(environment.files.real(os.path.join(package.base, name)) for name in modules) or any(
         other and other.kind == "wheel" for other in others
     ):
         return False
     users = (d for d in environment.distributions if package.key in d.required_names(extras=False))
     return any(
-        user.kind == "wheel" or (python_records(user) and not _is_removed_by_pip(environment, user))
+        user.kind == "wheel" or (user.python_records and not _is_removed_by_pip(environment, user))
         for user in users
     )
 

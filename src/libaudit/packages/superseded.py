@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from libaudit.files.system import FileSystem
-from libaudit.packages.distributions import Distribution, python_records
+from libaudit.packages.distributions import Distribution
 from libaudit.packages.layout import is_library_name
 from libaudit.packages.record import digest_in, digest_of
 
@@ -26,7 +26,7 @@ def _rivals(distributions: Sequence[Distribution]) -> Iterator[tuple[Distributio
     for namesakes in wheels.values():
         yield from itertools.combinations(namesakes, 2)
     for package in (d for d in distributions if wheels and d.kind == "conda"):
-        for site, key, _ in python_records(package):
+        for site, key, _ in package.python_records:
             place = os.path.normpath(os.path.join(package.base, site))
             yield from ((wheel, package) for wheel in wheels.get((place, key), ()))
 
@@ -35,9 +35,10 @@ def _loser(files: FileSystem, wheel: Distribution, other: Distribution) -> Distr
     """By one file that they record differently: a module if there is one, since libraries are large."""
     site = os.path.relpath(wheel.base, other.base).replace(os.sep, "/")
     above = "" if site == "." else f"{site}/"
-    for name in sorted(wheel.files, key=is_library_name):
+    code = (name for name in wheel.files if name.endswith(".py") or is_library_name(name))
+    for name in sorted(code, key=is_library_name):
         ours, theirs = digest_in(wheel.files[name]), digest_in(other.files.get(above + name, ""))
-        if ours and theirs and ours != theirs and (name.endswith(".py") or is_library_name(name)):
+        if ours and theirs and ours != theirs:
             on_disk = digest_of(files, os.path.join(wheel.base, name))
             return wheel if on_disk == theirs else other if on_disk == ours else None
     return None

@@ -15,13 +15,16 @@ from libaudit.hosts.python.text.outline import imports_in, modules_named
 from libaudit.memo import remembered
 from libaudit.packages.environment import Environment
 from libaudit.process.run import Importer, Run
-from libaudit.runtimes import c_apis, numpy_abi
+from libaudit.runtimes import numpy_abi
 
 _LARGEST_MYPYC_SHIM = 2**16
 _CYTHON_INCLUDE = re.compile(r"""\ninclude ["']([\w./]+)["']""")
 _IMPORTING_CALLS = ("PyImport_ImportModule", "PyImport_Import", "PyCapsule_Import")
 _CFFI_START = "_init_cffi_1_0_external_module"
 _CFFIS_CALLS = frozenset({"PyImport_ImportModule", "PyLong_FromVoidPtr"})
+_SIPS_CALLS = frozenset(
+    {"PyImport_ImportModule", "PyModule_GetDict", "PyDict_GetItemString", "PyCapsule_GetPointer"}
+)
 _METHOD_CALLS = ("PyObject_CallMethod", "_PyObject_CallMethod_SizeT")
 _CYTHONS_MARK = b"cython_runtime"
 _UNPACKING_TEXTS = frozenset({ZLIB_MARK, b"zlib"})
@@ -48,7 +51,7 @@ def imports_of(run: Run, module: Module, binary: Binary, guesses: bool) -> Itera
         yield library, Ground.SURE
     if _is_made_by_cffi(binary):
         yield "_cffi_backend", Ground.SURE
-    if sip := c_apis.sip_module_of(binary):
+    if sip := _sip_module_of(binary):
         yield sip, Ground.SURE
     if _cythons_texts(environment, binary) >= _UNPACKING_TEXTS:
         yield "zlib", Ground.SURE
@@ -93,6 +96,15 @@ def _is_made_by_cffi(binary: Binary) -> bool:
     undefined = binary.symbols.undefined
     has_calls = undefined >= _CFFIS_CALLS and not undefined.isdisjoint(_METHOD_CALLS)
     return has_calls and bool(texts_present(binary, _CFFI_START))
+
+
+@remembered
+def _sip_module_of(binary: Binary) -> str | None:
+    """A module that sip has generated starts by importing the one with the table, such as `PyQt5.sip`."""
+    has_calls = binary.symbols.undefined >= _SIPS_CALLS and not _looks_like_cythons(binary)
+    if not has_calls or not texts_present(binary, "sip._C_API"):
+        return None
+    return find_text(binary, rb"\0((?:\w+\.)*sip)\._C_API\0")
 
 
 @remembered
