@@ -163,7 +163,7 @@ class GapKind(StrEnum):
     RECORD = "record"
     """The record of a real run, lost or cut short."""
     PACKAGE = "package"
-    """A package that could not be fetched without building it, or that an import needs and lacks."""
+    """A package that could not be fetched without building it, or what an import needs and lacks."""
 
 
 @dataclass(frozen=True)

@@ -15,15 +15,15 @@ from libaudit.hosts.python.find_library import (
     sees_all_places,
     usual_file_name,
 )
+from libaudit.hosts.python.lacks import note_stranded, note_unbound
 from libaudit.hosts.python.loading import Context
 from libaudit.hosts.python.memory import Setback, state_of
 from libaudit.hosts.python.modules import finder_of
-from libaudit.hosts.python.requests import top_level_modules
 from libaudit.loader.process import closure
 from libaudit.loader.records import Fault, LoadedObject, Mode, Outcome, Problem, Via
 from libaudit.loader.system import system_file_name
-from libaudit.process.run import Attempt, Certainty, Run
-from libaudit.results import Gap, GapKind
+from libaudit.process.run import Attempt, Run
+from libaudit.results import Gap
 
 _MODES = sum(Mode)
 _MOST_GAPS_ALIKE = 3
@@ -75,35 +75,16 @@ def answer(context: Context, step: steps.Step, sure: bool) -> Value:
             run.process.add_search_folder(folder)
         case steps.ChangeSearch(change, folder, flags):
             run.process.change_search(change, folder, flags)
-        case steps.Stranded(path, name) if context.sure and not context.caught:
-            _note_stranded(context, path, name)
+        case steps.Stranded():
+            note_stranded(context, step)
+        case steps.Unbound():
+            note_unbound(context, step)
         case steps.NoteGap(kind, path, reason):
             gap = Gap(kind, run.environment.owner(path).name, path, reason, context.request.name)
             alike = [other for other in run.gaps if (other.kind, other.path) == (kind, path)]
             is_told = gap in alike or sum(other.module == gap.module for other in alike) >= _MOST_GAPS_ALIKE
             run.gaps += [] if is_told else [gap]
     return None
-
-
-def _note_stranded(context: Context, path: str, name: str) -> None:
-    run, request, environment = context.run, context.request, context.run.environment
-    # Other targets are mostly a part of what will be installed.
-    is_whole = environment.kind in ("venv", "conda") and not environment.absent_requirements
-    # Python stops at the first, and later ones may only follow from it.
-    is_first = all((gap.kind, gap.module) != (GapKind.PACKAGE, request.name) for gap in run.gaps)
-    if is_whole and is_first and _is_wanted(context):
-        reason = f"it imports {name}, which is not installed"
-        run.gaps.append(Gap(GapKind.PACKAGE, environment.owner(path).name, None, reason, request.name))
-
-
-def _is_wanted(context: Context) -> bool:
-    """A distribution's further modules may be adapters to packages that it does not require."""
-    request, environment = context.request, context.run.environment
-    if request.certainty is not Certainty.REQUIRED or request.origin:
-        return request.certainty >= Certainty.REQUIRED
-    owners = (environment.owner(module.path) for module in context.importers if module.name == request.name)
-    mains = (module.name for owner in owners for module in top_level_modules(environment, owner)[:1])
-    return request.name in mains and not request.name.startswith("_")
 
 
 def _put_variable(context: Context, step: steps.PutVariable, sure: bool) -> None:

@@ -146,7 +146,7 @@ class Importing:
             return self._import(step.name, sure, caught)
         if isinstance(step, steps.Execute):
             return self.execute(step.module, sure, caught)
-        self.effects += not isinstance(step, _READS)
+        self.effects += not isinstance(step, (*_READS, steps.Unbound))
         return effects.answer(self._context(sure, caught), step, sure)
 
     def _import(self, name: str, sure: bool, caught: Caught) -> Value:

@@ -127,7 +127,12 @@ def run_with(
     def enter(value: Value) -> Flow:
         if first.optional_vars:
             ev.assign(first.optional_vars, value, frame)
-        return body()
+        was_sheltered = ev.is_sheltered
+        ev.is_sheltered |= has_import and _may_swallow(ev, manager, first.context_expr, frame)
+        try:
+            return body()
+        finally:
+            ev.is_sheltered = was_sheltered
 
     # Around an import it is often there to make that optional.
     has_import = any(isinstance(statement, (ast.Import, ast.ImportFrom)) for statement in node.body)
@@ -171,6 +176,13 @@ def run_with(
     if isinstance(closing, Bound):
         ev.call(closing, [None, None, None])
     return flow
+
+
+def _may_swallow(ev: Evaluator, manager: Value, node: ast.expr, frame: Frame) -> bool:
+    """In a way that shows only once something is raised."""
+    if isinstance(manager, Instance):
+        return isinstance(manager.of, Class)
+    return not isinstance(manager, Lazy) and _is_made_by_a_package(ev, node, frame)
 
 
 def _is_made_by_a_package(ev: Evaluator, manager: ast.expr, frame: Frame) -> bool:

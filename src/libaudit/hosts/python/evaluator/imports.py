@@ -11,7 +11,7 @@ from libaudit.hosts.python.evaluator.branching import one_of
 from libaudit.hosts.python.evaluator.lazy_names import demanding
 from libaudit.hosts.python.evaluator.source import Statement
 from libaudit.hosts.python.evaluator.state import Evaluator
-from libaudit.hosts.python.evaluator.steps import Absent, Import, Stranded
+from libaudit.hosts.python.evaluator.steps import Absent, Import, Stranded, Unbound
 from libaudit.hosts.python.evaluator.toplevel import may_have_more, read_global, resolved
 from libaudit.hosts.python.evaluator.values import (
     UNKNOWN,
@@ -30,6 +30,8 @@ from libaudit.hosts.python.text.outline import ImportStatement, absolute_name
 from libaudit.hosts.python.text.words import names_in
 from libaudit.memo import remembered
 from libaudit.packages.environment import Environment
+
+_NOT_THERE = Instance(Ref("builtins.ImportError"), is_open=True)
 
 
 @lru_cache(maxsize=2**13)
@@ -59,8 +61,12 @@ def import_name(ev: Evaluator, name: str) -> Value:
             if raised.is_native or ev.handler_of(raised.error):
                 raise raised
             namespace = ev.frame.namespace
-            if "." not in prefix and not (namespace.is_standard or namespace.is_application):
+            if "." not in prefix and not (
+                namespace.is_standard or namespace.is_application or ev.is_sheltered
+            ):
                 ev.ask(Stranded(namespace.module.path, prefix))
+            elif isinstance(outer, Namespace) and not namespace.is_application:
+                _note_unbound(ev, outer, prefix.rpartition(".")[2])
             return UNKNOWN
     return module
 
@@ -124,6 +130,8 @@ def import_from(ev: Evaluator, module: Value, name: str) -> Value:
             and (child := ev.ask(Import(f"{module.module.name}.{name}"))) is not UNSET
         ):
             return child
+        if value is UNSET and (found is UNSET or (module, name) in ev.memory.refused):
+            _note_unbound(ev, module, name)
         if module.source is None or found is UNKNOWN or (not ev.guards and not ev.is_wary()):
             if module.module.kind != "namespace" or not module.module.folders:
                 return Member(module, name)
@@ -135,6 +143,15 @@ def import_from(ev: Evaluator, module: Value, name: str) -> Value:
         # In a cycle it is likelier that the order of imports was misread.
         return _lacking(ev, name) if _has_tried_for(module, name) else UNKNOWN
     return _lacking(ev, name) if value is UNSET else value
+
+
+def _note_unbound(ev: Evaluator, holder: Namespace, name: str) -> None:
+    importer = ev.frame.namespace
+    is_foreign = importer.module.name.partition(".")[0] != holder.module.name.partition(".")[0]
+    if is_foreign and not (
+        importer.is_standard or holder in ev.importing or ev.is_sheltered or ev.handler_of(_NOT_THERE)
+    ):
+        ev.ask(Unbound(importer.module.path, holder, name))
 
 
 def _has_tried_for(module: Namespace, name: str) -> bool:

@@ -36,6 +36,7 @@ def on_demand(ev: Evaluator, namespace: Namespace, name: str, ask_hook: Callable
         if is_in_doubt and ask_hook is None and not name.startswith("_"):
             ev.gap(GapKind.NAME, f"{namespace.module.name} gives {name} in a way that could not be followed")
         if refusal and may_have_more(namespace):
+            ev.memory.refused.add((namespace, name))
             return UNKNOWN  # the real hook may never be asked
         if refusal:
             raise refusal

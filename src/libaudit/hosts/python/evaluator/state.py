@@ -116,6 +116,8 @@ class Memory:
     """The places whose exception is known to have another cause than a failed load."""
     hooked: set[str] = field(default_factory=set)
     """The top-level packages that install an import hook."""
+    refused: set[tuple[Namespace, str]] = field(default_factory=set)
+    """The names that a module's hook was seen to refuse, whether that was believed or not."""
     stand_ins: dict[Instance, Namespace] = field(default_factory=dict)
     """The objects that have taken a module's place in `sys.modules`, each with that module."""
 
@@ -140,6 +142,8 @@ class Evaluator(ABC):
         self.depth = 0
         self.line = 1
         self.guards: list[Guard] = []
+        self.is_sheltered = False
+        """Within a package's context manager around imports, which may be there to make them optional."""
         self.importing: list[Namespace] = []
         self.demands: list[Demand] = []
         self.journal: list[tuple[Value, Value, Value]] | None = None

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from libaudit.hosts.python.evaluator.values import Value
+from libaudit.hosts.python.evaluator.values import Namespace, Value
 from libaudit.hosts.python.modules import Module
 from libaudit.loader.records import LoadedObject, Mode, SearchChange
 from libaudit.results import GapKind
@@ -24,6 +24,14 @@ class Stranded(NamedTuple):
     """A package's module imports a top-level one that does not exist, and has no handler for that."""
 
     path: str
+    name: str
+
+
+class Unbound(NamedTuple):
+    """A module imports from another package what was not found there, and has no handler for that."""
+
+    path: str
+    holder: Namespace
     name: str
 
 
@@ -114,6 +122,6 @@ class NoteGap(NamedTuple):
 
 
 Step = (
-    Import | Absent | Stranded | Execute | Open | OpenUnknown | Search | Miss | Lookup | GetState | SetState
-    | GetVariable | PutVariable | GetModule | PutModule | AddSearchFolder | ChangeSearch | NoteGap
+    Import | Absent | Stranded | Unbound | Execute | Open | OpenUnknown | Search | Miss | Lookup | GetState
+    | SetState | GetVariable | PutVariable | GetModule | PutModule | AddSearchFolder | ChangeSearch | NoteGap
 )  # fmt: skip
