@@ -55,7 +55,7 @@ def test_a_lock_cannot_be_executed(shelf, tmp_path):
 
 @pytest.mark.parametrize("moved", ["app", "base"])
 def test_a_cure_that_only_uncovers_a_plain_error_is_carried_further(venv, shelf, moved):
-    source = "from ._core import call\nfrom base import helper\n"
+    source = "from ._core import call\nimport base\nbase.helper\n"
     shelf.add("app", "1.0", needs="new", requires=["base"], source=source)
     shelf.add("base", "1.0", ships="old", source="")
     shelf.add("base", "1.1", ships="new", source="")

@@ -171,6 +171,47 @@ def test_a_release_that_lacks_the_module_is_no_cure(outdated, shelf):
     )
 
 
+@pytest.mark.parametrize("statement", ["from base import OLD", "import base.old"])
+def test_a_release_that_breaks_a_pure_python_dependant_is_passed_over(venv, shelf, statement):
+    old = {"source": "OLD = 1\n", "files": {"base/old.py": ""}}
+    shelf.add("app", "1.0", needs="new", requires=["base"])
+    shelf.add("base", "1.0", ships="old", **old)
+    shelf.add("base", "1.1", ships="new")
+    shelf.add("user", "1.0", requires=["base"], source=f"{statement}\n")
+    shelf.install(venv, "app base==1.0 user")
+    (unfixed,) = libaudit.plan(venv.path).unfixed
+    assert unfixed.tried[0].startswith("base 1.1: importing user would fail: it imports base.")
+
+    shelf.add("app", "0.5", needs="old", requires=["base"])
+    assert moves(applied(venv.path)) == [("app", "1.0", "0.5")]
+    assert venv.run("import app, user").returncode == 0
+
+
+def test_a_dependant_that_fails_already_holds_nothing_back(outdated, shelf):
+    shelf.add("base", "1.1", ships="new")
+    shelf.add("user", "1.0", requires=["base"], source="from base import NEVER\n")
+    shelf.install(outdated, "user")
+    assert moves(applied(outdated.path)) == [("base", "1.0", "1.1")]
+
+
+def test_a_cure_after_which_the_import_lacks_a_name_comes_last(venv, shelf):
+    shelf.add(
+        "app", "1.0", needs="new", requires=["base"], source="from . import _core\nfrom base import OLD\n"
+    )
+    shelf.add("base", "1.0", ships="old", source="OLD = 1\n")
+    shelf.add("base", "1.1", ships="new")
+    shelf.install(venv, "app base==1.0")
+    plan = libaudit.plan(venv.path)
+    assert moves(plan) == [("base", "1.0", "1.1")]
+    assert plan.limits == (
+        "even after the plan, importing app would fail: it imports base.OLD, which base 1.1 does not have",
+    )
+
+    shelf.add("app", "0.5", needs="old", requires=["base"])
+    assert moves(applied(venv.path)) == [("app", "1.0", "0.5")]
+    assert venv.run("import app").returncode == 0
+
+
 def test_a_release_that_drops_one_of_its_modules_is_passed_over(venv, shelf):
     second = {"second/__init__.py": ""}
     shelf.add("app", "1.0", needs="new", ships="old", files=second)

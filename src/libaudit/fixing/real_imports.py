@@ -1,16 +1,14 @@
 """Really imports what a fix is for, and what it could harm, before the change and after it."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from libaudit.fixing.edits import Edit, Move
-from libaudit.fixing.needs import needs_in
+from libaudit.fixing.dependants import reached_by
+from libaudit.fixing.edits import Edit
 from libaudit.fixing.states import Alarm
 from libaudit.hosts.python.requests import top_level_modules
 from libaudit.observe.child import Job, Result, Runner
 from libaudit.observe.janitor import guarded_scratch
-from libaudit.packages.distributions import Distribution
-from libaudit.packages.environment import Environment
 from libaudit.process.host import Host, Progress
 from libaudit.process.run import Certainty, Request
 from libaudit.results import Severity
@@ -40,23 +38,10 @@ def checks_for(cured: Iterable[Alarm], edits: Sequence[Edit], before: Host, afte
     for alarm in cured:
         order = tuple(filter(is_there, alarm.cases[0].draft.imports))
         (errors if alarm.severity is Severity.ERROR else others).append(order)
-    for package in _reached_by(edits, before.environment):
+    for package in reached_by(edits, before.environment):
         modules = top_level_modules(before.environment, package)
         others += [(request,) for module in modules if is_there(request := Request(module.name))]
     return Checks(list(filter(None, errors)), list(filter(None, others)))
-
-
-def _reached_by(edits: Sequence[Edit], environment: Environment) -> Collection[Distribution]:
-    """The moved packages and all that build on them. What happens at start-up reaches any native code."""
-    keys = {edit.key for edit in edits if isinstance(edit, Move)}
-    found = [package for package in environment.distributions if package.key in keys]
-    if not all(isinstance(edit, Move) for edit in edits):
-        return dict.fromkeys([*found, *(d for d in environment.files_by_owner if d.is_installed)])
-    for package in found:
-        users = [need.demand.by.key for need in needs_in(environment) if need.found is package]
-        users += (d.key for d in environment.distributions if package.key in d.required_names())
-        found += [d for d in environment.distributions if d.key in users and d not in found]
-    return found
 
 
 def failures(checks: Checks, python: str, variables: Mapping[str, str], progress: Progress) -> Failures:

@@ -10,6 +10,7 @@ from libaudit.errors import UsageError
 from libaudit.fetching.base import FetchError
 from libaudit.fixing import candidates, releases
 from libaudit.fixing.completion import Completion
+from libaudit.fixing.dependants import lack_after, stopped_by
 from libaudit.fixing.edits import Edit, Move
 from libaudit.fixing.leads import Leads
 from libaudit.fixing.needs import newly_unmet
@@ -41,7 +42,7 @@ class Search:
     failure: str | None = None
     """Why some packages could not be fetched."""
     still_failing: list[str] = field(default_factory=list)
-    """What real imports have shown of the cured errors."""
+    """The imports that go on failing once their errors are cured."""
 
     def run(self, goals: Collection[Key]) -> State:
         """The state that the cures lead to."""
@@ -76,8 +77,7 @@ class Search:
 
     def rehearse(self, state: State, rehearsal: Rehearsal) -> State:
         """An import whose error is cured may go on to fail for a reason that no file shows."""
-        cured = (self.base.alarms.get(key) for cure in self.cures for key in sorted(cure.resolves))
-        goals = [goal for goal in cured if goal and goal.broken] if rehearsal.can_stage(state) else []
+        goals = self._cured_errors() if rehearsal.can_stage(state) else []
         first = state
         for goal in goals:
             failure = rehearsal.failure(goal, state)
@@ -95,6 +95,15 @@ class Search:
             return shorter
         self.cures = cures
         return state
+
+    def note_lacks(self, state: State) -> None:
+        """As far as the files show it, in place of a rehearsal."""
+        lacks = filter(None, (lack_after(goal, state) for goal in self._cured_errors()))
+        self.still_failing += dict.fromkeys(f"even after the plan, {stopped_by(lack)}" for lack in lacks)
+
+    def _cured_errors(self) -> list[Alarm]:
+        cured = (self.base.alarms.get(key) for cure in self.cures for key in sorted(cure.resolves))
+        return [goal for goal in cured if goal and goal.broken]
 
     def _cure_for_real(self, state: State, goal: Alarm, rehearsal: Rehearsal) -> Trial | None:
         bench = RealBench(state, goal, self.budget, self.budget.simulations, rehearsal=rehearsal)
