@@ -101,6 +101,8 @@ HOOK = "def __getattr__(name):\n    if name in NAMES:\n        return 1\n    rai
         ("from .part import *\n", "wanted = 1\n", False),
         ("from .part import *\n", "__all__ = ['other']\nglobals()['other'] = 1\n", True),
         ("from .part import *\n", "__all__ = []\n__all__ += ['wanted']\nglobals().update(wanted=1)\n", False),
+        ("from .part import *\n", "from third import wanted\n__all__ = []\n", True),
+        ("from .part import *\n", "from third import wanted\n", False),
         (f"NAMES = ['other']\n{HOOK}", "", True),
         (f"NAMES = ['other']\ndef names(of):\n    return of.__dict__\n{HOOK}", "", True),
         (f"NAMES = ['wanted']\n{HOOK}", "", False),
@@ -109,6 +111,7 @@ HOOK = "def __getattr__(name):\n    if name in NAMES:\n        return 1\n    rai
 )
 def test_a_name_that_another_distribution_lacks(venv, source, part, fails):
     venv.package("base", source, version="2.0").file("part.py", part)
+    venv.package("third", "def wanted():\n    pass\n")
     venv.package("app", "from base import wanted\nfrom . import _core\n").extension()
     done = venv.run("import app")
     assert (done.returncode, "cannot import name 'wanted'" in done.stderr) == (fails, fails)

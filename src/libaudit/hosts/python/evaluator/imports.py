@@ -147,10 +147,8 @@ def import_from(ev: Evaluator, module: Value, name: str) -> Value:
 
 def _note_unbound(ev: Evaluator, holder: Namespace, name: str) -> None:
     importer = ev.frame.namespace
-    is_foreign = importer.module.name.partition(".")[0] != holder.module.name.partition(".")[0]
-    if is_foreign and not (
-        importer.is_standard or holder in ev.importing or ev.is_sheltered or ev.handler_of(_NOT_THERE)
-    ):
+    is_in_doubt = importer.is_standard or holder in ev.importing or ev.is_sheltered
+    if _are_apart(importer, holder) and not is_in_doubt and not ev.handler_of(_NOT_THERE):
         ev.ask(Unbound(importer.module.path, holder, name))
 
 
@@ -165,9 +163,15 @@ def _is_package(environment: Environment, name: str) -> bool:
 
 
 def _is_starred_definition(module: Namespace, name: str) -> bool:
-    """Then it is known to exist, and can go on waiting."""
-    found = module.stars and look_up_as_it_is(module, name)[0]
-    return type(found) is Statement
+    """Then it is taken to exist, and can go on waiting. An `__all__` mostly leaves other packages' out."""
+    if not module.stars:
+        return False
+    found, way, _ = look_up_as_it_is(module, name)
+    return type(found) is Statement and not _are_apart(module, way[-1])
+
+
+def _are_apart(one: Namespace, other: Namespace) -> bool:
+    return one.module.name.partition(".")[0] != other.module.name.partition(".")[0]
 
 
 def _from_stand_in(ev: Evaluator, stand_in: Value, package: str, name: str) -> Value:
