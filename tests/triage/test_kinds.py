@@ -80,6 +80,9 @@ CONFLICTS = [
     ("library-release-mismatch", "pycurl: libcurl link-time version (8.1.0) is older than compile-time version (8.5.0)"),
     ("library-release-mismatch", "xmlsec.InternalError: (-1, 'lxml & xmlsec libxml2 library version mismatch')"),
     ("library-release-mismatch", "NumbaWarning: The TBB threading layer requires TBB version 2021 update 6 or later"),
+    ("library-release-mismatch", "TypeError: Descriptors cannot be created directly.\n"
+     " 1. Downgrade the protobuf package to 3.20.x or lower."),
+    ("library-release-mismatch", "runtime_version.VersionError: Detected incompatible Protobuf Gencode/Runtime versions"),
     ("data-shadowed", "/a/proj.db lacks DATABASE.LAYOUT.VERSION.MINOR metadata. It comes from another PROJ installation."),
     ("load-missing-library", "Unable to load any of {libcudnn_cnn.so.9.3.0, libcudnn_cnn.so}\nAborted"),
     ("symbol-interposed", "Attempted to register factory for scheme 's3' but that scheme is already registered."),

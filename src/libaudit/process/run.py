@@ -44,6 +44,8 @@ class Caught(IntFlag):
     """The loader's own."""
     BAD_VALUE = 2
     """A module's complaint about the sizes of another's types."""
+    BAD_TYPE = 4
+    """protobuf's about old generated code."""
 
 
 @dataclass(frozen=True)
@@ -157,6 +159,8 @@ class Run:
     mode: Mode = Mode.NOW
     imported: dict[Importer, bool] = field(default_factory=dict)
     """Each module that was imported, with whether it is surely there."""
+    stubs: dict[Importer, Request] = field(default_factory=dict)
+    """protobuf's generated modules that were surely imported, with no handler for its refusal."""
     unread_openers: dict[Distribution, None] = field(default_factory=dict)
     """The distributions that may have opened a library in a way that was not followed."""
     supplied: list[Attempt] = field(default_factory=list)
@@ -189,6 +193,7 @@ class Run:
             aborts=list(self.aborts),
             variable_setters=dict(self.variable_setters),
             imported=dict(self.imported),
+            stubs=dict(self.stubs),
             unread_openers=dict(self.unread_openers),
             supplied=list(self.supplied),
             gaps=list(self.gaps),

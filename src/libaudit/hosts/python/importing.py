@@ -35,6 +35,7 @@ from libaudit.hosts.python.standard_library import is_built_in, is_registered
 from libaudit.loader.records import LoadedObject, Mode
 from libaudit.process.run import Attempt, Caught, Request, Run
 from libaudit.results import GapKind
+from libaudit.runtimes import protobuf_stubs
 
 _NOTHING = Caught.NOTHING
 _NO_FILE = Module("", "", "namespace", None)
@@ -45,6 +46,7 @@ _LOADS = (steps.Import, steps.Execute, steps.Open)
 _ERRORS = {
     Caught.REFUSAL: Instance(Ref("builtins.ImportError"), is_open=True),
     Caught.BAD_VALUE: Instance(Ref("builtins.ValueError"), is_open=True),
+    Caught.BAD_TYPE: Instance(Ref("builtins.TypeError"), is_open=True),
 }
 
 
@@ -223,6 +225,8 @@ class Importing:
         if top := self._stack[-1] if self._stack else None:
             sure, importers = sure and top.sure, (*top.importers, module)
             caught = caught | top.caught if caught else top.caught
+        if module.path.endswith(protobuf_stubs.SUFFIX) and sure and Caught.BAD_TYPE not in caught:
+            self.run.stubs.setdefault(module, self.request)
         level = _Level(module, sure, caught, len(self._ev.guards), importers)
         self._stack.append(level)
         return level

@@ -19,23 +19,21 @@ from libaudit.process.contenders import Profile
 from libaudit.process.host import Progress
 from libaudit.process.run import Attempt, Certainty, Request, Run
 from libaudit.runtimes import numpy_abi
+from libaudit.runtimes.protobuf_stubs import has_a_misfit
 
 if TYPE_CHECKING:
     from libaudit.hosts.python.host import PythonHost
 
 
 def survey(host: "PythonHost", progress: Progress) -> list[Profile]:
-    """Plain Python matters only where it builds on a package that can fail, or that it excludes."""
+    """Plain Python matters only where it builds on a package that can fail, or that it does not fit."""
     environment = host.environment
     waiting = [d for d in environment.distributions if d not in environment.files_by_owner]
     natives = (d for d in environment.files_by_owner if d.kind != "stdlib")
     expect_imports(environment, (module for d in natives for module in top_level_modules(environment, d)))
     left_over = {d.key for d in environment.files_by_owner if d.is_superseded}
-    plain = (
-        d
-        for d in waiting
-        if d.key in left_over or excluded_by(environment, d) or opens_libraries(environment, d)
-    )
+    signs = (excluded_by, opens_libraries, has_a_misfit)
+    plain = (d for d in waiting if d.key in left_over or any(sign(environment, d) for sign in signs))
     due = [d for d in (*environment.files_by_owner, *plain) if not d.is_superseded]
     waiting = [d for d in waiting if d not in due]
     profiles: list[Profile] = []

@@ -12,6 +12,7 @@ from libaudit.process.run import Run
 from libaudit.results import Evidence, Severity
 from libaudit.rules import remedies
 from libaudit.rules.drafts import Draft, Proposal, describe_imports, evidence_for, severity_of
+from libaudit.rules.others import refused_stubs
 from libaudit.rules.rule import Rule
 from libaudit.runtimes.release_checks import (
     CHECKS,
@@ -107,6 +108,7 @@ def _libxml2_draft(run: Run, ours: _Libxml2, theirs: _Libxml2) -> Draft:
 
 
 def _check(run: Run) -> Iterator[Draft]:
+    yield from refused_stubs.check(run)
     if pair := _two_libxml2(run):
         yield _libxml2_draft(run, *pair)
     for check, user, library, headers, release, is_certain in _mismatches(run):
@@ -146,7 +148,7 @@ def _check(run: Run) -> Iterator[Draft]:
 
 RULE = Rule(
     "library-release-mismatch",
-    reads=lambda run: (_mismatches(run), _two_libxml2(run)),
+    reads=lambda run: (_mismatches(run), _two_libxml2(run), refused_stubs.refused_stubs(run)),
     check=_check,
     advice="use builds that were made with one release of the library, or rebuild with the installed one",
 )

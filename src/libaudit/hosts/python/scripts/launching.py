@@ -25,6 +25,7 @@ from libaudit.hosts.python.scripts.script import Script
 from libaudit.hosts.python.standard_library import STANDARD_MODULES
 from libaudit.loader.records import Mode
 from libaudit.process.run import Attempt, Caught, Certainty, Origin, Request, Run
+from libaudit.runtimes import protobuf_stubs
 
 _SETTINGS = (steps.PutVariable, steps.SetState, steps.AddSearchFolder, steps.ChangeSearch)
 _ENDINGS = ("exit", "_exit", "quit", "abort")
@@ -76,7 +77,8 @@ class Launching(Importing):
         take = super()._take
         match step:
             case steps.Import(name) if self._is_foreign(name):
-                return self._requesting(name, None, sure, lambda c: take(step, sure, c))
+                own = caught & Caught.BAD_TYPE
+                return self._requesting(name, None, sure, lambda c: take(step, sure, c | own))
             case steps.Open(name, mode) if not mode & Mode.NOLOAD:
                 return self._requesting(name, mode, sure, lambda c: take(step, sure, c))
             case steps.Absent(name):
@@ -87,12 +89,15 @@ class Launching(Importing):
         return take(step, sure, caught)
 
     def _is_foreign(self, name: str) -> bool:
-        """Whether it is a module of the environment's that is not yet surely imported."""
-        state = self._state
-        module = state.files.get(name) if name in state.modules else self._find(name)
-        return (
-            isinstance(module, Module) and not self.run.imported.get(module) and not self._script.owns(module)
-        )
+        """Whether it is a module of the environment's, or of protoc's, that is not yet surely imported."""
+        module = self._module_named(name)
+        if module is None or self.run.imported.get(module):
+            return False
+        return module.path.endswith(protobuf_stubs.SUFFIX) or not self._script.owns(module)
+
+    def _module_named(self, name: str) -> Module | None:
+        module = self._state.files.get(name) if name in self._state.modules else self._find(name)
+        return module if isinstance(module, Module) else None
 
     def _requesting(self, name: str, mode: Mode | None, sure: bool, take: Callable[[Caught], Value]) -> Value:
         """A failure that the code does not expect is recorded, and the code goes on as if there were none."""
@@ -133,8 +138,8 @@ class Launching(Importing):
     ) -> Request:
         where = self._ev.place_in_application
         path = (self._script.folder, *self.run.environment.import_path.folders)
-        own = self._script.owns
-        is_beside = not is_library and (top := self._state.files.get(name.partition(".")[0])) and own(top)
+        top = None if is_library else self._module_named(name.partition(".")[0])
+        is_beside = top and self._script.owns(top)
         settings = [*([steps.SetState("path", path)] if is_beside else []), *self._settings]
         is_outline = self.run.environment.interpreter.frozen_library is not None  # its lines are nobody's
         place = self._script.place(*where) if where and not is_outline else None
