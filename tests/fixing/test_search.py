@@ -194,22 +194,30 @@ def test_a_dependant_that_fails_already_holds_nothing_back(outdated, shelf):
     assert moves(applied(outdated.path)) == [("base", "1.0", "1.1")]
 
 
-def test_a_cure_after_which_the_import_lacks_a_name_comes_last(venv, shelf):
+def test_an_import_that_would_go_on_to_lack_a_name_is_cured_too(venv, shelf):
     shelf.add(
-        "app", "1.0", needs="new", requires=["base"], source="from . import _core\nfrom base import OLD\n"
+        "app", "1.0", needs="new", requires=["base"], source="from . import _core\nfrom base import NEW\n"
     )
-    shelf.add("base", "1.0", ships="old", source="OLD = 1\n")
+    shelf.add("base", "1.0", ships="old")
     shelf.add("base", "1.1", ships="new")
     shelf.install(venv, "app base==1.0")
     plan = libaudit.plan(venv.path)
     assert moves(plan) == [("base", "1.0", "1.1")]
-    assert plan.limits == (
-        "even after the plan, importing app would fail: it imports base.OLD, which base 1.1 does not have",
-    )
+    assert plan.limits == ("`import app` will still fail: it imports base.NEW, which base 1.1 does not have",)
 
-    shelf.add("app", "0.5", needs="old", requires=["base"])
-    assert moves(applied(venv.path)) == [("app", "1.0", "0.5")]
+    shelf.add("base", "1.2", ships="new", source="NEW = 1\n")
+    assert moves(applied(venv.path)) == [("base", "1.0", "1.2")]
     assert venv.run("import app").returncode == 0
+
+
+def test_a_pure_python_dependant_follows_the_package_that_was_broken(venv, shelf):
+    shelf.add("app", "1.0", needs="new", ships="old", source="from . import _core\nOLD = 1\n")
+    shelf.add("app", "1.1", needs="new", ships="new")
+    shelf.add("user", "1.0", requires=["app"], source="from app import OLD\n")
+    shelf.add("user", "2.0", requires=["app"], source="from app import call\n")
+    shelf.install(venv, "app==1.0 user==1.0")
+    assert moves(applied(venv.path)) == [("app", "1.0", "1.1"), ("user", "1.0", "2.0")]
+    assert venv.run("import app, user").returncode == 0
 
 
 def test_a_release_that_drops_one_of_its_modules_is_passed_over(venv, shelf):

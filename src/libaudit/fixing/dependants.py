@@ -4,13 +4,11 @@ from collections.abc import Collection, Sequence
 
 from libaudit.fixing.edits import Edit, Move
 from libaudit.fixing.needs import needs_in
-from libaudit.fixing.states import Alarm, State
 from libaudit.hosts.python.requests import top_level_modules
 from libaudit.packages.distributions import Distribution
 from libaudit.packages.environment import Environment
 from libaudit.process.host import Host
-from libaudit.process.run import Request, Run
-from libaudit.results import Gap, GapKind
+from libaudit.process.run import Lack, Request
 
 
 def reached_by(edits: Sequence[Edit], environment: Environment) -> Collection[Distribution]:
@@ -26,25 +24,11 @@ def reached_by(edits: Sequence[Edit], environment: Environment) -> Collection[Di
     return found
 
 
-def new_lack(moves: Sequence[Move], before: Host, after: Host, broken: Collection[str]) -> Gap | None:
+def new_lack(moves: Sequence[Move], before: Host, after: Host, broken: Collection[str]) -> Lack | None:
     """Of an import that worked, and would stop at a module or a name that is no longer there."""
     packages = reached_by(moves, before.environment)
     mains = (main.name for package in packages for main in top_level_modules(before.environment, package)[:1])
     for request in (Request(name) for name in mains if name not in broken):
-        if (lack := _lack_in(after.run([request]))) and not _lack_in(before.run([request])):
-            return lack
+        if (lacks := after.run([request]).lacks) and not before.run([request]).lacks:
+            return lacks[0]
     return None
-
-
-def lack_after(cured: Alarm, state: State) -> Gap | None:
-    """Of the imports that the error had stopped."""
-    host = state.sessions[cured.key.platform].host
-    return _lack_in(host.run(cured.cases[0].draft.imports)) if cured.broken else None
-
-
-def stopped_by(lack: Gap) -> str:
-    return f"importing {lack.module} would fail: {lack.reason}"
-
-
-def _lack_in(run: Run) -> Gap | None:
-    return next((gap for gap in run.gaps if gap.kind is GapKind.PACKAGE), None)

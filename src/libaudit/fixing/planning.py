@@ -129,7 +129,7 @@ def planned(task: Task, opened: Opened) -> Iterator[Planned]:
         if task.executes:
             final = search.run_for_real(search.rehearse(final, rehearsal), real_goals, rehearsal)
         else:
-            search.note_lacks(final)
+            final = search.foresee(final)
         goals += (goal.key for goal in real_goals)
         wishes = wishes_of(search.cures, base)
         rewrites, relocks = list(project.rewrites(wishes)), list(project.relocks(wishes))

@@ -122,9 +122,6 @@ def _linked_wheels(run: Run) -> set[str]:
 class RealBench(Bench):
     rehearsal: Rehearsal
 
-    def _lack_left(self, state: State) -> None:
-        """The import has been made for real."""
-
     def _check_goal(self, state: State) -> None:
         if self.rehearsal.failure(self.goal, state):
             raise Unfit("the import still fails")

@@ -10,8 +10,8 @@ from libaudit.errors import UsageError
 from libaudit.fetching.base import FetchError
 from libaudit.fixing import candidates, releases
 from libaudit.fixing.completion import Completion
-from libaudit.fixing.dependants import lack_after, stopped_by
 from libaudit.fixing.edits import Edit, Move
+from libaudit.fixing.lack_trials import LackBench, by_import, lack_of
 from libaudit.fixing.leads import Leads
 from libaudit.fixing.needs import newly_unmet
 from libaudit.fixing.real_imports import spelled
@@ -41,7 +41,7 @@ class Search:
     tried: dict[Key, list[str]] = field(default_factory=dict)
     failure: str | None = None
     """Why some packages could not be fetched."""
-    still_failing: list[str] = field(default_factory=list)
+    still_failing: dict[str, None] = field(default_factory=dict)
     """The imports that go on failing once their errors are cured."""
 
     def run(self, goals: Collection[Key]) -> State:
@@ -78,32 +78,55 @@ class Search:
     def rehearse(self, state: State, rehearsal: Rehearsal) -> State:
         """An import whose error is cured may go on to fail for a reason that no file shows."""
         goals = self._cured_errors() if rehearsal.can_stage(state) else []
-        first = state
-        for goal in goals:
-            failure = rehearsal.failure(goal, state)
-            if failure and (trial := self._cure_for_real(state, goal, rehearsal)):
-                self.cures.append(Cure(trial.edits, frozenset([goal.key])))
-                state = trial.state
-            elif failure:
-                self.still_failing.append(
-                    f"`{spelled(goal.cases[0].draft.imports)}` will still fail: {failure}"
-                )
-        if state is first:
-            return state
-        cures, shorter = self.cures, self._without_idle_edits(state)
-        if not any(rehearsal.failure(goal, shorter) for goal in goals):
-            return shorter
-        self.cures = cures
-        return state
+        return self._carried_on(
+            state, goals, rehearsal.failure, partial(self._cure_for_real, rehearsal=rehearsal)
+        )
 
-    def note_lacks(self, state: State) -> None:
-        """As far as the files show it, in place of a rehearsal."""
-        lacks = filter(None, (lack_after(goal, state) for goal in self._cured_errors()))
-        self.still_failing += dict.fromkeys(f"even after the plan, {stopped_by(lack)}" for lack in lacks)
+    def foresee(self, state: State) -> State:
+        """The same without real imports, as far as the files show that a module or a name is lacking."""
+
+        def failure(goal: Alarm, state: State) -> str | None:
+            return lack.gap.reason if (lack := lack_of(goal, state)) else None
+
+        goals = [goal for cured in self._cured_errors() for goal in by_import(cured)]
+        return self._carried_on(state, goals, failure, self._cure_lack)
 
     def _cured_errors(self) -> list[Alarm]:
         cured = (self.base.alarms.get(key) for cure in self.cures for key in sorted(cure.resolves))
         return [goal for goal in cured if goal and goal.broken]
+
+    def _carried_on(
+        self,
+        state: State,
+        goals: Sequence[Alarm],
+        failure_of: Callable[[Alarm, State], str | None],
+        cure: Callable[[State, Alarm], Trial | None],
+    ) -> State:
+        first, working = state, []
+        for goal in goals:
+            if (failure := failure_of(goal, state)) and (trial := cure(state, goal)):
+                self.cures.append(Cure(trial.edits, frozenset([goal.key])))
+                state, failure = trial.state, None
+            if failure:
+                self.still_failing[f"`{spelled(goal.cases[0].draft.imports)}` will still fail: {failure}"] = (
+                    None
+                )
+            else:
+                working.append(goal)
+        if state is first:
+            return state
+        cures, shorter = self.cures, self._without_idle_edits(state)
+        if not any(failure_of(goal, shorter) for goal in working):
+            return shorter
+        self.cures = cures
+        return state
+
+    def _cure_lack(self, state: State, goal: Alarm) -> Trial | None:
+        lack = lack_of(goal, state)
+        suspects = [package for package in lack.packages if package.is_installed] if lack else []
+        bench = LackBench(state, goal, self.budget, self.budget.simulations)
+        walk = partial(releases.nearest_cure, bench, suspects, releases.THOROUGH, self.completion)
+        return self._attempt(bench, [], walk)
 
     def _cure_for_real(self, state: State, goal: Alarm, rehearsal: Rehearsal) -> Trial | None:
         bench = RealBench(state, goal, self.budget, self.budget.simulations, rehearsal=rehearsal)

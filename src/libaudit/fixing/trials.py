@@ -9,14 +9,14 @@ from libaudit.binaries.records import Binary
 from libaudit.errors import UsageError
 from libaudit.fetching.base import Unresolvable
 from libaudit.fixing.completion import Completion, Unfit
-from libaudit.fixing.dependants import lack_after, new_lack, stopped_by
+from libaudit.fixing.dependants import new_lack
 from libaudit.fixing.edits import Edit, Move, describe
 from libaudit.fixing.leads import Leads
 from libaudit.fixing.states import Alarm, Alarms, State, alarms_in, worse_than
 from libaudit.hosts.python.requests import top_level_modules
 from libaudit.process.host import Host, Progress
-from libaudit.process.run import Run
-from libaudit.results import Gap, GapKind, Severity
+from libaudit.process.run import Lack, Run
+from libaudit.results import GapKind, Severity
 from libaudit.rules.drafts import stem_of
 from libaudit.wording import canonical_name, listed
 
@@ -90,7 +90,7 @@ class Trial:
         )
 
     @cached_property
-    def harm(self) -> Gap | None:
+    def harm(self) -> Lack | None:
         moves = [edit for edit in self.edits if isinstance(edit, Move)]
         broken = {module for alarm in self.before.alarms.values() for module in alarm.broken}
         sessions = zip(self.before.sessions, self.state.sessions, strict=True)
@@ -112,7 +112,7 @@ class Bench:
     tried: dict[str, str] = field(default_factory=dict)
     """What came of each candidate."""
     near_misses: list[Trial] = field(default_factory=list)
-    """They remove it, and bring or uncover a few others, or leave its import lacking a module or a name."""
+    """They remove it, and bring or uncover a few others."""
     _trials: dict[object, Trial | None] = field(default_factory=dict)
 
     def first_cure(self, candidates: Iterable[Sequence[Edit]], completion: Completion) -> Trial | None:
@@ -144,22 +144,15 @@ class Bench:
         if not stays and not trial.added and (name := self._still_refused(trial.state)):
             self.tried[trial.label] = f"{name} still cannot load"
             return False
-        if flaw := _STAYS if stays else trial.harm and stopped_by(trial.harm):
-            self.tried[trial.label] = flaw
+        if not stays and trial.harm:
+            self.tried[trial.label] = f"importing {trial.harm.gap.module} would fail: {trial.harm.gap.reason}"
             return False
-        if trial.added:
+        if stays or trial.added:
             rules = listed(alarm.cases[0].draft.rule for alarm in trial.added)
-            self.tried[trial.label] = f"it brings {rules}"
-        elif lack := self._lack_left(trial.state):
-            self.tried[trial.label] = stopped_by(lack)
-        else:
-            return True
-        if len(trial.added) <= 3 and trial not in self.near_misses:
+            self.tried[trial.label] = _STAYS if stays else f"it brings {rules}"
+        if not stays and 0 < len(trial.added) <= 3 and trial not in self.near_misses:
             self.near_misses.append(trial)
-        return False
-
-    def _lack_left(self, state: State) -> Gap | None:
-        return lack_after(self.goal, state)
+        return not stays and not trial.added
 
     def _still_refused(self, state: State) -> str | None:
         """A warning about a plug-in becomes a note when it fails for another reason, which is no cure."""

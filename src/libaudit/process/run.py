@@ -137,6 +137,15 @@ class Abort:
     message: str
 
 
+@dataclass(frozen=True)
+class Lack:
+    """An import asks for a module or a name that is not there."""
+
+    gap: Gap
+    packages: tuple[Distribution, ...]
+    """The one that asks, and the one that is asked, if that is installed."""
+
+
 class HostState(ABC):
     """What the host program itself holds in a process."""
 
@@ -166,6 +175,8 @@ class Run:
     supplied: list[Attempt] = field(default_factory=list)
     """The loads that were taken for granted, because another would fail without them."""
     gaps: list[Gap] = field(default_factory=list)
+    lacks: list[Lack] = field(default_factory=list)
+    """Those of the gaps at which an import would stop."""
     absent: list[Request] = field(default_factory=list)
     """The modules that an application asks for, and that are not installed."""
     skimmed: set[str] = field(default_factory=set)
@@ -197,6 +208,7 @@ class Run:
             unread_openers=dict(self.unread_openers),
             supplied=list(self.supplied),
             gaps=list(self.gaps),
+            lacks=list(self.lacks),
             absent=list(self.absent),
             skimmed=set(self.skimmed),
             host_state=self.host_state.fork() if self.host_state else None,

@@ -14,7 +14,8 @@ from libaudit.hosts.python.requests import top_level_modules
 from libaudit.hosts.python.text.declarations import names_listed_in
 from libaudit.loader.process import closure
 from libaudit.memo import remembered
-from libaudit.process.run import Certainty, Run
+from libaudit.packages.distributions import Distribution
+from libaudit.process.run import Certainty, Lack, Run
 from libaudit.results import Gap, GapKind
 
 _REACHES_GLOBALS = re.compile(
@@ -24,21 +25,28 @@ _REACHES_GLOBALS = re.compile(
 
 def note_stranded(context: Context, step: Stranded) -> None:
     if _is_told(context):
-        _tell(context, step.path, f"it imports {step.name}, which is not installed")
+        _tell(
+            context,
+            f"it imports {step.name}, which is not installed",
+            context.run.environment.owner(step.path),
+        )
 
 
 def note_unbound(context: Context, step: Unbound) -> None:
     """Only between two distributions, since the files of one release fit each other."""
     run, module = context.run, step.holder.module
-    owner = run.environment.owner(module.path)
-    is_foreign = owner.is_installed and owner is not run.environment.owner(step.path)
+    user, owner = map(run.environment.owner, (step.path, module.path))
+    is_foreign = owner.is_installed and owner is not user
     if is_foreign and _is_told(context) and not _may_have(run, step.holder, step.name, set()):
-        _tell(context, step.path, f"it imports {module.name}.{step.name}, which {owner.label} does not have")
+        _tell(
+            context, f"it imports {module.name}.{step.name}, which {owner.label} does not have", user, owner
+        )
 
 
-def _tell(context: Context, path: str, reason: str) -> None:
-    owner = context.run.environment.owner(path)
-    context.run.gaps.append(Gap(GapKind.PACKAGE, owner.name, None, reason, context.request.name))
+def _tell(context: Context, reason: str, *packages: Distribution) -> None:
+    gap = Gap(GapKind.PACKAGE, packages[0].name, None, reason, context.request.name)
+    context.run.gaps.append(gap)
+    context.run.lacks.append(Lack(gap, packages))
 
 
 def _is_told(context: Context) -> bool:
@@ -46,7 +54,7 @@ def _is_told(context: Context) -> bool:
     # Other targets are mostly a part of what will be installed.
     is_whole = environment.kind in ("venv", "conda") and not environment.absent_requirements
     # Python stops at the first, and later ones may only follow from it.
-    is_first = all((gap.kind, gap.module) != (GapKind.PACKAGE, context.request.name) for gap in run.gaps)
+    is_first = all(lack.gap.module != context.request.name for lack in run.lacks)
     return is_whole and is_first and context.sure and not context.caught and _is_wanted(context)
 
 
