@@ -109,6 +109,8 @@ def test_a_package_that_forbids_the_wished_release_follows_it(
         built = module("_core", "numpy_user.c", core=core)
         for name in users:
             shelf.add(name, version, source=CORE, requires=["numpy"], files={f"{name}/_core.abi3.so": built})
+    if not has_upgrades:  # a release that helps only by the NumPy that it asks for
+        shelf.add("one", "0.9", source=CORE, requires=["numpy<2"], files={"one/_core.abi3.so": built})
     shelf.install(venv, "numpy frames", *(f"{name}==1.0" for name in users))
     assert moves(libaudit.plan(venv.path)) == expected
 

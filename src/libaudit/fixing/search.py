@@ -207,7 +207,15 @@ class Search:
         if alike and (trial := wished(leads.is_error)) and trial.size <= alike + 1:
             return trial
         nearest = releases.nearest_cure(bench, leads.suspects, _strides(leads), completion)
-        return nearest or wished(leads.is_error)
+        if nearest is None:
+            return wished(leads.is_error)
+        # An older release may help only by the older NumPy that it brings, and then need not move itself.
+        companions = {edit.key for edit in nearest.edits[1:] if isinstance(edit, Move)}
+        with suppress(Spent):
+            is_suspect = any(key in companions for key, _ in leads.wishes)
+            if is_suspect and (trial := wished(leads.is_error)) and trial.size < nearest.size:
+                return trial
+        return nearest
 
     def _after_near_misses(self, bench: Bench) -> Trial | None:
         """A failed import hides whatever would fail after it, so a cure can seem to bring a new finding."""
