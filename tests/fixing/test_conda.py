@@ -171,3 +171,22 @@ def test_a_wheel_that_was_laid_over_condas_record_is_removed(empty, shelf, build
     assert [path.name for path in (empty.path / SITE).glob("base-*")] == ["base-1.0.dist-info"]
     undo(str(empty.path), {})
     assert tree(empty.path) == before
+
+
+def test_a_wheel_that_was_written_through_condas_link_is_removed(empty, shelf, builds, tmp_path):
+    files = base(builds.library["new"]) | {f"{SITE}/base-1.0.dist-info/METADATA": METADATA}
+    files[f"{SITE}/base-1.0.dist-info/RECORD"] = b"base/libshared.so.1,,\n"
+    empty.install("app", "1", app(builds.module["new"]), ["base", "python"])
+    empty.install("headers", "1", {"include/base/base.h": b""})
+    empty.install("base", "1.0", files)
+    empty.offer("base", "1.0", files)
+    (empty.path / SITE / "base/include").symlink_to(empty.path / "include/base")
+    shelf.add("base", "0.5", ships="old", files={"base/include/base.h": ""})
+    shelf.install(empty, f"base --target {tmp_path / 'over'}")
+    shutil.copytree(tmp_path / "over", empty.path / SITE, dirs_exist_ok=True)
+    before = tree(empty.path)
+    assert not empty.works()
+    assert moves(applied(empty.path))[0] == ("base", "0.5", None) and empty.works()
+    assert (empty.path / "include/base/base.h").exists()
+    undo(str(empty.path), {})
+    assert tree(empty.path) == before

@@ -3,7 +3,7 @@
 import os
 import shutil
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -112,8 +112,10 @@ class Installation:
         # uv gives up on conda's record of the same name, which `pip install --ignore-installed` leaves.
         records = filter(os.path.isdir, _records_named(package.key, package.base))
         unlisted = [folder for folder in records if not os.path.exists(f"{folder}/RECORD")]
-        if unlisted and package.metadata not in unlisted:
-            self._remove_files(package)
+        if (unlisted and package.metadata not in unlisted) or _passes_a_link(package):
+            moved = {move.replaces(self.before) for move in self.moves}
+            staying = (d for d in self.before.distributions if d.kind == "conda" and d not in moved)
+            self._remove_files(package, kept={path for other in staying for path in _paths_of(other)})
         else:
             self._uv_pip("uninstall", "--", package.name)
 
@@ -122,8 +124,8 @@ class Installation:
         options = ["--no-deps", "--no-build", "--link-mode=copy", "--reinstall"]
         self._uv_pip("install", *options, *self.indexes.of(move.name).indexes, "--", move.pin)
 
-    def _remove_files(self, package: Distribution) -> None:
-        paths = [path for path in _paths_of(package) if is_within(path, self.prefix)]
+    def _remove_files(self, package: Distribution, kept: Container[str] = ()) -> None:
+        paths = [path for path in _paths_of(package) if is_within(path, self.prefix) and path not in kept]
         for path in paths:
             if os.path.islink(path) or os.path.isfile(path):
                 os.unlink(path)
@@ -178,6 +180,13 @@ def _paths_of(package: Distribution) -> list[str]:
     places = [os.path.split(os.path.normpath(os.path.join(package.base, name))) for name in names]
     real = {folder: os.path.realpath(folder) for folder in {folder for folder, _ in places}}
     return [os.path.join(real[folder], name) for folder, name in places]
+
+
+def _passes_a_link(package: Distribution) -> bool:
+    """pip writes through a link that conda has in a folder's place, and uv cannot remove that folder."""
+    base = os.path.realpath(package.base)
+    folders = {os.path.dirname(os.path.normpath(os.path.join(base, name))) for name in package.files}
+    return any(os.path.realpath(folder) != folder for folder in folders if is_within(folder, base))
 
 
 def _trees_of(package: Distribution, sites: Sequence[str]) -> Iterator[str]:
