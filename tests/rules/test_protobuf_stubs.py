@@ -48,6 +48,7 @@ def install(venv, stub, is_strict=True, source="from . import event_pb2\n", requ
     [
         (OLD, True, True),
         (OLD.replace("\n", "\r\n"), True, True),
+        (OLD.replace("\n", "\r"), True, True),
         (OLD, False, False),
         (generated_by(5, 29, 4), True, True),
         (generated_by(6, 1, 0), True, True),

@@ -18,7 +18,7 @@ from typing import Literal
 from libaudit.files.absences import Absences
 from libaudit.files.contents import OnDisk
 from libaudit.files.sightings import note
-from libaudit.files.text import decode_text
+from libaudit.files.text import decode_source, decode_text
 
 MAX_LINKS = 40
 _READ_WITHOUT_WAITING = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
@@ -283,6 +283,10 @@ class FileSystem:
             return b""
         finally:
             os.close(descriptor)
+
+    def read_source(self, path: str) -> str:
+        """Python's. Empty where it cannot be read or decoded."""
+        return decode_source(self.read_bytes(path) or b"") or ""
 
     def read_text(self, path: str) -> str | None:
         data = self.read_bytes(path)

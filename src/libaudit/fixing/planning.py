@@ -179,7 +179,8 @@ def _tried(search: Search, left: dict[Key, str], finding: Finding) -> tuple[str,
 
 
 def _limits(search: Search, project: Project, reports: Sequence[Report]) -> Iterator[str]:
-    yield from search.still_failing
+    for imports, reason in search.still_failing.items():
+        yield f"`{imports}` will still fail: {reason}"
     if search.failure:
         yield f"a better plan may exist, since not all packages could be fetched: {search.failure}"
     for path in project.orphans:

@@ -41,8 +41,8 @@ class Search:
     tried: dict[Key, list[str]] = field(default_factory=dict)
     failure: str | None = None
     """Why some packages could not be fetched."""
-    still_failing: dict[str, None] = field(default_factory=dict)
-    """The imports that go on failing once their errors are cured."""
+    still_failing: dict[str, str] = field(default_factory=dict)
+    """The imports that go on failing once their errors are cured, each with the reason."""
 
     def run(self, goals: Collection[Key]) -> State:
         """The state that the cures lead to."""
@@ -108,9 +108,7 @@ class Search:
                 self.cures.append(Cure(trial.edits, frozenset([goal.key])))
                 state, failure = trial.state, None
             if failure:
-                self.still_failing[f"`{spelled(goal.cases[0].draft.imports)}` will still fail: {failure}"] = (
-                    None
-                )
+                self.still_failing[spelled(goal.cases[0].draft.imports)] = failure
             else:
                 working.append(goal)
         if state is first:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable
 
-from libaudit.files.text import decode_source
 from libaudit.memo import remembered
 from libaudit.packages.consistency import providers_for, unmet
 from libaudit.packages.distributions import Distribution
@@ -23,7 +22,7 @@ def excluded_by(environment: Environment, package: Distribution) -> dict[Distrib
 
 @remembered
 def checks_release(environment: Environment, path: str, of: Distribution) -> bool:
-    source = _COMMENT.sub("", decode_source(environment.files.read_bytes(path) or b"") or "")
+    source = _COMMENT.sub("", environment.files.read_source(path))
     modules = {file.package[0] for file in environment.files_by_owner[of] if file.package}
     names = _any_of({of.name, of.key, *modules})
     aliases = re.findall(rf"\bimport {names} as (\w+)", source)

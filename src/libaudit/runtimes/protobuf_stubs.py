@@ -11,9 +11,9 @@ from libaudit.packages.distributions import Distribution
 from libaudit.packages.environment import Environment
 
 SUFFIX = "_pb2.py"
-_MAKES_DESCRIPTORS = re.compile(rb"\n\w+ = _descriptor\.(?:Enum)?Descriptor\(")
-_ASKS_FOR = re.compile(rb"\.ValidateProtobufRuntimeVersion\(\s*[\w.]+" + rb",\s*(\d{1,9})" * 3)
-_OWN_NUMBERS = re.compile(rb"\n(?:OSS_)?(?:MAJOR|MINOR|PATCH) = (\d{1,9})")
+_MAKES_DESCRIPTORS = re.compile(r"\n\w+ = _descriptor\.(?:Enum)?Descriptor\(")
+_ASKS_FOR = re.compile(r"\.ValidateProtobufRuntimeVersion\(\s*[\w.]+" + r",\s*(\d{1,9})" * 3)
+_OWN_NUMBERS = re.compile(r"\n(?:OSS_)?(?:MAJOR|MINOR|PATCH) = (\d{1,9})")
 
 
 class TooOld(NamedTuple):
@@ -32,11 +32,11 @@ class TooNew(NamedTuple):
 
 @remembered
 def misfit_of(environment: Environment, path: str) -> TooOld | TooNew | None:
-    source = environment.files.read_bytes(path) or b""
+    source = environment.files.read_source(path)
     if _MAKES_DESCRIPTORS.search(source):
         return _strict_back_end(environment)
     if (asks := _ASKS_FOR.search(source)) and (checker := _checker(environment)):
-        own = tuple(map(int, _OWN_NUMBERS.findall(environment.files.read_bytes(checker) or b"")))
+        own = tuple(map(int, _OWN_NUMBERS.findall(environment.files.read_source(checker))))
         asked = tuple(map(int, asks.groups()))
         return TooNew(checker, asked) if len(own) == len(asked) and own < asked else None
     return None

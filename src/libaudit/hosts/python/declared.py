@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from libaudit.hosts.python.modules import Module, finder_of, source_text
+from libaudit.hosts.python.modules import Module, finder_of
 from libaudit.hosts.python.text import declarations
 from libaudit.hosts.python.text.outline import ImportStatement, absolute_name
 from libaudit.memo import remembered
@@ -27,7 +27,7 @@ def declared_import(environment: Environment, module: Module, name: str) -> Impo
 def stub_imports(environment: Environment, module: Module) -> Imports | None:
     """None without a stub that can be read."""
     path = module.path + "i"
-    text = source_text(environment, path) if environment.files.is_file(path) else ""
+    text = environment.files.read_source(path) if environment.files.is_file(path) else ""
     return dict(_one_by_one(module, declarations.imports_of_stub(text))) or None
 
 
@@ -48,7 +48,7 @@ def _from_stars(
 @remembered
 def _exported(environment: Environment, module: Module) -> tuple[frozenset[str], _Declared]:
     """What `import *` takes from it: its own names, and those that it declares."""
-    text = source_text(environment, module.path)
+    text = environment.files.read_source(module.path)
     if (listed := declarations.names_listed_in(text)) is not None:
         return frozenset(listed), _Declared({}, [])
     return frozenset(declarations.public_names_in(text)), _declared(environment, module)
@@ -57,7 +57,7 @@ def _exported(environment: Environment, module: Module) -> tuple[frozenset[str],
 @remembered
 def _declared(environment: Environment, module: Module) -> _Declared:
     found = list(
-        _one_by_one(module, declarations.imports_for_checkers(source_text(environment, module.path)))
+        _one_by_one(module, declarations.imports_for_checkers(environment.files.read_source(module.path)))
     )
     starred = (
         finder_of(environment).find(origin) for name, (origin, _, _) in found if origin and name == "*"

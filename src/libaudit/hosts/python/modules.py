@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Literal
 
 from libaudit.files.system import FileSystem
-from libaudit.files.text import decode_source
 from libaudit.memo import remembered
 from libaudit.packages.environment import Environment
 from libaudit.packages.layout import ImportPath, Interpreter, NativeFile
@@ -155,11 +154,6 @@ class ModuleFinder:
                 stem + dot + rest.lower(): stem + dot + rest for stem, dot, rest in parts
             }
         return self._spellings[folder]
-
-
-def source_text(environment: Environment, path: str) -> str:
-    """Empty where it cannot be read or decoded."""
-    return decode_source(environment.files.read_bytes(path) or b"") or ""
 
 
 def _kind_of(file_name: str) -> _Kind:

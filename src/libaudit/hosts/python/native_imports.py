@@ -10,7 +10,7 @@ from libaudit.binaries.cython_strings import ZLIB_MARK, may_hold
 from libaudit.binaries.elf.calls import has_readable_code, texts_passed_to
 from libaudit.binaries.records import Binary
 from libaudit.hosts.python.memory import state_of
-from libaudit.hosts.python.modules import Module, finder_of, source_text
+from libaudit.hosts.python.modules import Module, finder_of
 from libaudit.hosts.python.text.outline import imports_in, modules_named
 from libaudit.memo import remembered
 from libaudit.packages.environment import Environment
@@ -133,10 +133,10 @@ def _imports_in_source(environment: Environment, module: Module, binary: Binary)
     if (main := _source_beside(environment, module, binary)) is None:
         return []
     files, folder = environment.files, os.path.dirname(main)
-    text = source_text(environment, main)
+    text = environment.files.read_source(main)
     parts = (os.path.join(folder, part) for part in _CYTHON_INCLUDE.findall(f"\n{text}"))
     package = module.package.name if module.package else None
-    texts = (text, *(source_text(environment, part) for part in parts if files.is_file(part)))
+    texts = (text, *(files.read_source(part) for part in parts if files.is_file(part)))
     statements = (found for text in texts for found in imports_in(text))
     return [(name, _GROUNDS[block]) for found, block in statements for name in modules_named(found, package)]
 

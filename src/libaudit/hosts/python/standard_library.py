@@ -4,7 +4,7 @@ import re
 import sys
 
 from libaudit.hosts.python.evaluator.models.registry import MEMBERS
-from libaudit.hosts.python.modules import Module, is_standard, source_text
+from libaudit.hosts.python.modules import Module, is_standard
 from libaudit.memo import remembered
 from libaudit.packages.environment import Environment
 
@@ -44,7 +44,9 @@ def is_registered(environment: Environment, name: str, package: Module) -> bool:
 
 @remembered
 def _registered_by(environment: Environment, package: Module) -> list[str]:
-    return _REGISTRATION.findall(source_text(environment, package.path)) if package.kind == "source" else []
+    return (
+        _REGISTRATION.findall(environment.files.read_source(package.path)) if package.kind == "source" else []
+    )
 
 
 def is_built_in(environment: Environment, name: str) -> bool:
