@@ -93,6 +93,15 @@ def test_a_handler_for_other_errors_does_not_help(venv):
     assert finding.severity == "error" and finding.message.startswith("importing user fails")
 
 
+@pytest.mark.parametrize("fails", [True, False])
+def test_a_scan_reaches_generated_modules_through_their_users(venv, fails):
+    install(venv, OLD, source="")
+    venv.package("core", "", requires=["app"]).file("status.py", "import app.event_pb2\n")
+    venv.package("client", "import core.status\n" if fails else "import core\n", requires=["core"])
+    assert venv.run("import client").returncode == fails
+    assert alarms(venv.scan()) == ["error library-release-mismatch"] * fails
+
+
 def test_a_switch_that_is_taken_back_leaves_a_warning(venv):
     source = f"import os\nos.environ['{BACK_END}'] = 'python'\nfrom . import event_pb2\n"
     install(venv, OLD, source=f"{source}os.environ.pop('{BACK_END}')\n")

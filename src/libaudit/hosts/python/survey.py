@@ -13,6 +13,7 @@ from libaudit.hosts.python.native_imports import cimports_of
 from libaudit.hosts.python.needs import Needs
 from libaudit.hosts.python.requests import opens_libraries, top_level_modules
 from libaudit.packages.distributions import Distribution
+from libaudit.packages.environment import Environment
 from libaudit.packages.layout import NativeFile
 from libaudit.packages.version_checks import excluded_by
 from libaudit.process.contenders import Profile
@@ -32,8 +33,9 @@ def survey(host: "PythonHost", progress: Progress) -> list[Profile]:
     natives = (d for d in environment.files_by_owner if d.kind != "stdlib")
     expect_imports(environment, (module for d in natives for module in top_level_modules(environment, d)))
     left_over = {d.key for d in environment.files_by_owner if d.is_superseded}
-    signs = (excluded_by, opens_libraries, has_a_misfit)
-    plain = (d for d in waiting if d.key in left_over or any(sign(environment, d) for sign in signs))
+    suspects = left_over | _built_on_misfits(environment)
+    signs = (excluded_by, opens_libraries)
+    plain = (d for d in waiting if d.key in suspects or any(sign(environment, d) for sign in signs))
     due = [d for d in (*environment.files_by_owner, *plain) if not d.is_superseded]
     waiting = [d for d in waiting if d not in due]
     profiles: list[Profile] = []
@@ -49,6 +51,17 @@ def survey(host: "PythonHost", progress: Progress) -> list[Profile]:
             due += users
     note_doubts(profiles)
     return profiles
+
+
+def _built_on_misfits(environment: Environment) -> set[str]:
+    """Generated modules are mostly imported by their package's users, and not by the package itself."""
+    keys: set[str] = set()
+    found = {d.key for d in environment.distributions if has_a_misfit(environment, d)}
+    while found:
+        keys |= found
+        users = (d for d in environment.distributions if found.intersection(d.required_names()))
+        found = {d.key for d in users} - keys
+    return keys
 
 
 def _broken_in(run: Run) -> Iterator[Attempt]:
