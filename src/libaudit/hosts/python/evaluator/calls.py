@@ -14,7 +14,7 @@ from libaudit.hosts.python.evaluator.activity import (
     opens_by_itself,
     value_acts,
 )
-from libaudit.hosts.python.evaluator.attributes import bind, inherited
+from libaudit.hosts.python.evaluator.attributes import bind, inherited, try_lookup
 from libaudit.hosts.python.evaluator.bodies import body_of, has_signature, slim
 from libaudit.hosts.python.evaluator.branching import one_of
 from libaudit.hosts.python.evaluator.models.registry import MODELS, call_model
@@ -33,6 +33,7 @@ from libaudit.hosts.python.evaluator.values import (
     Function,
     Instance,
     Lazy,
+    Library,
     Maybe,
     Raised,
     Ref,
@@ -145,9 +146,19 @@ def _call_model(ev: Evaluator, name: str, arguments: list[Value], keywords: Tabl
         if isinstance(argument, Either) and not name.startswith(("list.", "dict.", "builtins.setattr")):
             before, after = arguments[:position], arguments[position + 1 :]
             ev.steps_left -= 50
-            ways = [partial(_call_model, ev, name, [*before, o, *after], keywords) for o in argument.options]
+            is_name = name == "builtins.getattr" and position == 1
+            options = _names_for(ev, before[0], argument) if is_name else argument.options
+            ways = [partial(_call_model, ev, name, [*before, o, *after], keywords) for o in options]
             return one_of(ev, ways) if ev.steps_left > 0 else UNKNOWN
     return call_model(ev, name, arguments, keywords)
+
+
+def _names_for(ev: Evaluator, holder: Value, names: Either) -> Sequence[Value]:
+    """Code that picks a library picks the names of its functions with it, and a merge forgets the pairs."""
+    if not (isinstance(holder, Library) and holder.is_chosen):
+        return names.options
+    own = [o for o in names.options if not isinstance(o, str) or try_lookup(ev, holder, o) is not UNSET]
+    return own or names.options
 
 
 def _deeper(ev: Evaluator, action: Callable[[], Value]) -> Value:

@@ -228,6 +228,8 @@ class Library:
     is_program: bool = False
     declarations: list[Value] | None = None
     """cffi's, which say what is a function. None for ctypes."""
+    is_chosen: bool = False
+    """It was opened under a condition that is not decided."""
     attributes: Table = field(default_factory=dict)
 
 

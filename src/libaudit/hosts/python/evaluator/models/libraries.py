@@ -79,7 +79,7 @@ def load(
         return Library(None)  # it is from a listing, whose filter could not be decided
     opened = ev.ask(Open(request, mode))
     if isinstance(opened, Library):
-        return opened
+        return Library(opened.loaded, is_chosen=not ev.sure)
     is_absent = opened.outcome.problems[0].fault is Fault.MISSING_LIBRARY
     raise ev.error(if_absent if is_absent and if_absent else error, opened.failure, opened)
 
@@ -183,13 +183,13 @@ def _open_with_ffi(ev: Evaluator, ffi: Instance, name: Value, flags: Value = 0) 
     if isinstance(name, str) and ("." in name or "/" in name or "\\" in name):
         opened = ev.ask(Open(host_path(ev, name) or name, _flags(ev, name, flags)))
         if isinstance(opened, Library):
-            return Library(opened.loaded, declarations=declarations)
+            return Library(opened.loaded, declarations=declarations, is_chosen=not ev.sure)
         failed = opened
     if isinstance(name, str) and (name := find_library(ev, wanted := name)) is None:
         message = f"ctypes.util.find_library() did not manage to locate a library called {wanted!r}"
         raise ev.error("OSError", message, failed or ev.suspects()[-1])
     opened = _open_compiled(ev, name, flags)
-    return Library(opened.loaded, opened.is_program, declarations)
+    return Library(opened.loaded, opened.is_program, declarations, opened.is_chosen)
 
 
 @models("cffi.compiled_dlopen", acts=True)
@@ -197,4 +197,5 @@ def _open_compiled(ev: Evaluator, name: Value, flags: Value = 0) -> Value:
     """The `dlopen` of an `ffi` that was generated ahead of time."""
     if name is None or name == UNSEEN or isinstance(name, Library):
         return Library(None, is_program=name is None and not on_windows(ev), declarations=[])
-    return Library(load(ev, host_path(ev, name), _flags(ev, name, flags)).loaded, declarations=[])
+    opened = load(ev, host_path(ev, name), _flags(ev, name, flags))
+    return Library(opened.loaded, declarations=[], is_chosen=opened.is_chosen)
