@@ -141,18 +141,20 @@ class Bench:
         except Unfit as reason:
             self.tried[trial.label] = str(reason)
             return False
-        if not stays and not trial.added and (name := self._still_refused(trial.state)):
+        if stays:
+            self.tried[trial.label] = _STAYS
+        elif not trial.added and (name := self._still_refused(trial.state)):
             self.tried[trial.label] = f"{name} still cannot load"
-            return False
-        if not stays and trial.harm:
+        elif trial.harm:
             self.tried[trial.label] = f"importing {trial.harm.gap.module} would fail: {trial.harm.gap.reason}"
-            return False
-        if stays or trial.added:
+        elif trial.added:
             rules = listed(alarm.cases[0].draft.rule for alarm in trial.added)
-            self.tried[trial.label] = _STAYS if stays else f"it brings {rules}"
-        if not stays and 0 < len(trial.added) <= 3 and trial not in self.near_misses:
-            self.near_misses.append(trial)
-        return not stays and not trial.added
+            self.tried[trial.label] = f"it brings {rules}"
+            if len(trial.added) <= 3 and trial not in self.near_misses:
+                self.near_misses.append(trial)
+        else:
+            return True
+        return False
 
     def _still_refused(self, state: State) -> str | None:
         """A warning about a plug-in becomes a note when it fails for another reason, which is no cure."""

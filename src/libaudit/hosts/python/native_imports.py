@@ -133,7 +133,7 @@ def _imports_in_source(environment: Environment, module: Module, binary: Binary)
     if (main := _source_beside(environment, module, binary)) is None:
         return []
     files, folder = environment.files, os.path.dirname(main)
-    text = environment.files.read_source(main)
+    text = files.read_source(main)
     parts = (os.path.join(folder, part) for part in _CYTHON_INCLUDE.findall(f"\n{text}"))
     package = module.package.name if module.package else None
     texts = (text, *(files.read_source(part) for part in parts if files.is_file(part)))

@@ -2,6 +2,7 @@
 
 import os
 import re
+from dataclasses import replace
 
 from libaudit.hosts.python.evaluator.models import windows
 from libaudit.hosts.python.evaluator.models.constants import on_windows
@@ -188,8 +189,7 @@ def _open_with_ffi(ev: Evaluator, ffi: Instance, name: Value, flags: Value = 0) 
     if isinstance(name, str) and (name := find_library(ev, wanted := name)) is None:
         message = f"ctypes.util.find_library() did not manage to locate a library called {wanted!r}"
         raise ev.error("OSError", message, failed or ev.suspects()[-1])
-    opened = _open_compiled(ev, name, flags)
-    return Library(opened.loaded, opened.is_program, declarations, opened.is_chosen)
+    return replace(_open_compiled(ev, name, flags), declarations=declarations)
 
 
 @models("cffi.compiled_dlopen", acts=True)
@@ -197,5 +197,4 @@ def _open_compiled(ev: Evaluator, name: Value, flags: Value = 0) -> Value:
     """The `dlopen` of an `ffi` that was generated ahead of time."""
     if name is None or name == UNSEEN or isinstance(name, Library):
         return Library(None, is_program=name is None and not on_windows(ev), declarations=[])
-    opened = load(ev, host_path(ev, name), _flags(ev, name, flags))
-    return Library(opened.loaded, declarations=[], is_chosen=opened.is_chosen)
+    return replace(load(ev, host_path(ev, name), _flags(ev, name, flags)), declarations=[])
